@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.22)
+project(Assay VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Exports, quantizes and runs Llama-family models, and catches their regressions")
+
+option(ASSAY_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+set(ASSAY_XNNPACK_ROOT "" CACHE PATH "Where XNNPACK is installed; by default the set-up script's, or the system's")
+
+include(GNUInstallDirs)
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/layers.cmake)
+
+add_subdirectory(runtime)
+add_subdirectory(backends)
+add_subdirectory(exporters)
+add_subdirectory(results)
+add_subdirectory(harness)
+
+if(ASSAY_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,1 @@
+#include "assay/backends/backends.h"

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string_view>
+
+#include "assay/runtime/backend.h"
+#include "assay/runtime/session.h"
+
+namespace assay {
+
+/// Every back end, including those that this build lacks: they support no recipe, and say why.
+std::span<const Backend> backends();
+
+/// Throws InputError, listing the names, when there is none such.
+const Backend& find_backend(std::string_view name);
+
+/// What export targets when the user names no back end: the fastest that supports the recipe.
+const Backend& default_backend(const Recipe& recipe);
+
+/// Loads a program on the back end it was exported for. 0 threads means default_threads().
+Session open_session(const std::filesystem::path& program, int threads = 0);
+
+}  // namespace assay

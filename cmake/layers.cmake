@@ -1,0 +1,25 @@
+# Sets `result` to the C++ sources below the current folder, less those whose path matches EXCLUDE.
+function(assay_sources result)
+  cmake_parse_arguments(ARG "" "EXCLUDE" "" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  if(ARG_EXCLUDE)
+    list(FILTER sources EXCLUDE REGEX ${ARG_EXCLUDE})
+  endif()
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+# Declares the current folder as the library Assay::<name>, whose headers are "assay/<name>/...".
+# Each layer has an include folder that holds it alone, so including a layer that is not linked fails.
+function(assay_layer name)
+  set(include_dir ${PROJECT_BINARY_DIR}/include/${name})
+  file(MAKE_DIRECTORY ${include_dir}/assay)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include_dir}/assay/${name} SYMBOLIC)
+
+  add_library(assay_${name} STATIC ${ARGN})
+  add_library(Assay::${name} ALIAS assay_${name})
+  set_target_properties(assay_${name} PROPERTIES EXPORT_NAME ${name})
+  target_compile_features(assay_${name} PUBLIC cxx_std_20)
+  target_include_directories(assay_${name} PUBLIC $<BUILD_INTERFACE:${include_dir}>
+                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(assay_${name} PUBLIC fmt::fmt)
+endfunction()

@@ -1,0 +1,1 @@
+#include "assay/exporters/export.h"

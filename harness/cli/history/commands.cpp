@@ -1,0 +1,7 @@
+#include "assay/harness/cli/command.h"
+
+namespace assay {
+
+std::vector<Command> history_commands() { return {}; }
+
+}  // namespace assay

@@ -1,0 +1,26 @@
+find_package(GTest REQUIRED)
+find_package(benchmark REQUIRED)
+
+# One binary a layer, from the sources in tests/<layer>. Tests may use any layer below the harness.
+foreach(layer runtime backends exporters results harness)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  if(NOT sources)
+    continue()
+  endif()
+  add_executable(${layer}_tests ${sources})
+  target_compile_options(${layer}_tests PRIVATE -O0)
+  target_include_directories(${layer}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${layer}_tests PRIVATE assay_${layer} GTest::gmock_main nlohmann_json::nlohmann_json)
+  add_test(NAME ${layer} COMMAND ${layer}_tests --gtest_brief=1)
+endforeach()
+
+# Each benchmarks/<name>.cpp is a Google Benchmark program, <name>, built by the target `benchmarks`.
+add_custom_target(benchmarks)
+file(GLOB sources CONFIGURE_DEPENDS benchmarks/*.cpp)
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
+  target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${name} PRIVATE assay_harness benchmark::benchmark_main)
+  add_dependencies(benchmarks ${name})
+endforeach()
