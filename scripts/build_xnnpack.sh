@@ -6,6 +6,7 @@ set -euo pipefail
 prefix=${1:?usage: build_xnnpack.sh PREFIX}
 [[ -e $prefix/complete ]] && exit 0
 
+# shellcheck disable=SC2016  # apt expands these, not the shell.
 mirror=$(apt-get indextargets --format '$(ORIGIN) $(LABEL) $(REPO_URI)' |
   awk '$1 == "Debian" && $2 == "Debian" && !seen++ {print $3}')
 if [[ -z $mirror ]]; then
