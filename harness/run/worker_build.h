@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "assay/harness/installation.h"
+#include "assay/harness/matrix/cell.h"
+#include "assay/harness/supervision/launch.h"
+
+namespace assay {
+
+/// The code under test: this installation, or what was built at some commit.
+struct WorkerBuild {
+  std::filesystem::path executable = worker_executable();  ///< Its assay-worker. Only models' cells need one.
+  std::filesystem::path directory;  ///< Where its workers and commands run; empty for the current directory.
+
+  /// How to start a cell's worker:
+  ///   - the command that the cell names, if any;
+  ///   - for "command" or "google_benchmark" in its settings, this installation's assay-worker with that key
+  ///   as
+  ///     its argument, since a wrapper is part of the instrument;
+  ///   - else `executable`.
+  Launch launch(const Cell& cell) const;
+
+  /// Changes when the command that starts the cell's worker, or any file that it names, does.
+  std::string hash(const Cell& cell) const;
+};
+
+}  // namespace assay

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "assay/harness/protocol/messages.h"
+#include "assay/harness/supervision/launch.h"
+#include "assay/results/record.h"
+
+namespace assay {
+
+class Process;
+
+/// The most memory that a process and its children held. The kernel keeps the total's high-water mark; the
+/// parts are sampled, and so are lower bounds.
+struct MemoryPeaks {
+  std::uint64_t total = 0;
+  std::uint64_t anonymous = 0;
+  std::uint64_t file_backed = 0;
+};
+
+/// How one worker process fared.
+struct StageReport {
+  std::string stage;
+  CellStatus status = CellStatus::ok;
+  std::string message;
+  bool nonsense = false;  ///< It crashed by breaking the protocol, which says nothing about what it measures.
+  double seconds = 0;
+  MemoryPeaks memory;
+  std::vector<TracePoint> trace;
+  std::string log;  ///< The end of its standard error.
+
+  bool ok() const { return status == CellStatus::ok; }
+};
+
+/// A conversation with one worker process, under its limits. The process and its children end with this
+/// object, or with the harness, however that ends.
+class Connection {
+ public:
+  /// Starts the worker, greets it and sends `open`. Whether that worked is in report().
+  Connection(const Launch& launch, const Request& open);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection();
+
+  /// The reply to `open`; empty if there was none.
+  const Reply& opened() const { return opened_; }
+
+  /// The reply, or nothing if the worker has failed or skipped the cell, now or earlier. Throws
+  /// std::runtime_error when the worker blames the machine, as for a full disk.
+  std::optional<Reply> request(const Request& request);
+
+  /// The same for a request that a worker need not support: a refusal gives an empty reply and fails nothing.
+  std::optional<Reply> request_optional(const Request& request);
+
+  /// Ends the worker for a reply that parsed but makes no sense.
+  void reject(const std::string& reason);
+
+  /// Freezes the worker and its children, so that their threads cannot spin. A request resumes them.
+  void stop();
+
+  /// Ends the conversation and returns the final report.
+  const StageReport& close();
+
+  /// The report so far.
+  const StageReport& report() const { return report_; }
+
+ private:
+  std::optional<Reply> exchange(const Request& request);
+  std::optional<Reply> accept(std::optional<Reply> reply);
+  void update_report();
+  void end(CellStatus status, const std::string& message);
+
+  std::unique_ptr<Process> process_;
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  Reply opened_;
+  StageReport report_;
+};
+
+}  // namespace assay
