@@ -26,6 +26,12 @@ struct Option {
   bool required = false;
 };
 
+/// Flags of a tool that a command stands in for, which it cannot honour. They are refused, never ignored.
+struct RefusedFlags {
+  std::string names;  ///< As in Option.
+  std::string reason;
+};
+
 /// One subcommand, declared as data so that the flag parser is compiled once. `run` owns the variables that
 /// the options point to, usually through a captured shared_ptr.
 struct Command {
@@ -34,6 +40,7 @@ struct Command {
   std::string example;
   std::vector<Option> options;
   std::function<Exit()> run;
+  std::vector<RefusedFlags> refused;
 };
 
 std::vector<Command> matrix_commands();   ///< list, run, show, doctor
