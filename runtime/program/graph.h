@@ -11,7 +11,7 @@
 namespace assay {
 
 /// How a tensor's bytes are ordered. docs/program-format.md specifies each.
-enum class Layout : std::uint8_t { rows };
+enum class Layout : std::uint8_t { rows, panels };
 
 /// A constant matrix. A vector has one row.
 struct Tensor {
@@ -35,7 +35,6 @@ enum class Op : std::uint8_t {
   attention,  ///< (q, k, v), with {key scales, value scales} for a static cache. Causal; owns a KV cache.
   swiglu,     ///< (gate, up): silu(gate) * up.
   add,        ///< (a, b).
-  last_rows,  ///< (x): only the rows whose logits the caller wants.
 };
 
 std::string_view name_of(Op op);

@@ -21,7 +21,7 @@ using Settings = std::map<std::string, std::string>;
 
 /// Everything that decides what an export writes, apart from the model and the calibration text.
 struct Recipe {
-  std::string backend = "xnnpack";
+  std::string backend = "portable";
   std::string qmode = "none";  ///< none, int8, 8da4w, 4w, torchao:8da<1-8>w or torchao:fpa<1-7>w.
   int group_size = 32;         ///< 32, 64, 128, 256, or 0 for one group a row.
   int embedding_bits = 0;      ///< 2 to 8, or 0 when not asked for.
