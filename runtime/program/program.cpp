@@ -1,0 +1,98 @@
+#include "assay/runtime/program/program.h"
+
+#include <xxhash.h>
+
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "assay/runtime/error.h"
+#include "assay/runtime/program/layout.h"
+#include "assay/runtime/program/manifest_codec.h"
+
+namespace assay {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "programs are mapped, and are little-endian");
+
+constexpr std::array<char, 8> signature{'A', 'S', 'S', 'A', 'Y', 'P', 'R', 'G'};
+constexpr std::uint64_t format_version = 1;
+constexpr std::size_t weights_alignment = 4096;
+
+struct Header {
+  std::array<char, 8> signature;
+  std::uint64_t version;
+  std::uint64_t manifest_bytes;  ///< The manifest follows the header.
+  std::uint64_t manifest_hash;
+  std::uint64_t weights_offset;
+  std::uint64_t file_bytes;
+};
+
+std::uint64_t checksum(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
+Header read_header(std::string_view file) {
+  Header header{};
+  if (!file.empty()) std::memcpy(&header, file.data(), std::min(sizeof header, file.size()));
+  if (header.signature != signature) throw InputError("not a program that `assay export` wrote");
+  if (file.size() < sizeof header) throw InputError("cut short within its header, at {} bytes", file.size());
+  if (header.version != format_version) {
+    throw InputError("its format is version {}, and this Assay reads version {}", header.version,
+                     format_version);
+  }
+  if (header.file_bytes != file.size()) {
+    throw InputError("expected {} bytes, found {}", header.file_bytes, file.size());
+  }
+  if (header.weights_offset > file.size() || header.weights_offset % weights_alignment != 0 ||
+      header.weights_offset < sizeof header ||
+      header.manifest_bytes > header.weights_offset - sizeof header) {
+    throw InputError("its header is damaged");
+  }
+  return header;
+}
+
+void check_placement(const Tensor& tensor, std::uint64_t weight_bytes) {
+  if (tensor.offset % tensor_alignment != 0 || tensor.offset > weight_bytes ||
+      tensor.bytes() > weight_bytes - tensor.offset) {
+    throw InputError("tensor '{}' lies outside the file", tensor.name);
+  }
+}
+
+}  // namespace
+
+Program::Program(const std::filesystem::path& path) : file_(path) {
+  try {
+    const std::string_view file(file_.as<char>(), file_.size());
+    const Header header = read_header(file);
+    const std::string_view encoded = file.substr(sizeof header, header.manifest_bytes);
+    if (checksum(encoded) != header.manifest_hash) throw InputError("its manifest is damaged");
+
+    DecodedManifest decoded = decode_manifest(encoded);
+    manifest_ = std::move(decoded.manifest);
+    tokenizer_ = decoded.tokenizer;
+    weights_ = file_.data() + header.weights_offset;
+    for (const Tensor& tensor : graph().tensors) check_placement(tensor, file.size() - header.weights_offset);
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", path.string(), error.what());
+  }
+}
+
+void Program::release(const Tensor& tensor) const { file_.release(data(tensor), tensor.bytes()); }
+
+std::string serialize_head(Manifest& manifest, std::string_view tokenizer) {
+  std::uint64_t weight_bytes = 0;
+  for (Tensor& tensor : manifest.graph.tensors) {
+    tensor.offset = weight_bytes;
+    weight_bytes += tensor.bytes();
+  }
+  const std::string encoded = encode_manifest(manifest, tokenizer);
+  const std::uint64_t weights_offset = round_up(sizeof(Header) + encoded.size(), weights_alignment);
+  const Header header{signature,         format_version, encoded.size(),
+                      checksum(encoded), weights_offset, weights_offset + weight_bytes};
+
+  std::string head(reinterpret_cast<const char*>(&header), sizeof header);
+  head += encoded;
+  head.resize(weights_offset);
+  return head;
+}
+
+}  // namespace assay
