@@ -1,0 +1,60 @@
+#include "assay/results/record.h"
+
+#include "assay/results/enum_names.h"
+#include "assay/results/store/encoding.h"
+#include "assay/results/table.h"
+
+namespace assay {
+namespace {
+
+constexpr EnumNames<RunKind, 5> kind_names{"kind of run", {"run", "nightly", "import", "gate", "bisect"}};
+constexpr EnumNames<CellStatus, 7> status_names{
+    "status", {"ok", "failed_expectation", "out_of_memory", "timed_out", "killed", "crashed", "skipped"}};
+
+}  // namespace
+
+std::string CellRecord::identity() const { return settings.empty() ? name : encode(settings); }
+
+const Measurement* CellRecord::find(std::string_view metric) const {
+  const auto found =
+      std::ranges::find_if(measurements, [&](const auto& m) { return m.metric.name == metric; });
+  return found == measurements.end() ? nullptr : &*found;
+}
+
+bool is_failure(CellStatus status) { return status != CellStatus::ok && status != CellStatus::skipped; }
+
+std::string unlike(const Metric& metric, const Conditions& a, const Conditions& b) {
+  std::vector<std::string> reasons;
+  const auto check = [&](std::string_view what, const auto& left, const auto& right) {
+    if (left != right) reasons.push_back(fmt::format("{} {} vs {}", what, left, right));
+  };
+  const auto check_hash = [&](std::string_view what, const std::string& left, const std::string& right) {
+    if (left != right) reasons.push_back(fmt::format("{} {} vs {}", what, short_id(left), short_id(right)));
+  };
+  switch (metric.aspect) {
+    case Aspect::speed:
+    case Aspect::memory:
+    case Aspect::other:
+      check("device", a.device, b.device);
+      check("OS", a.os, b.os);
+      check("threads", a.threads, b.threads);
+      check("method", a.method, b.method);
+      break;
+    case Aspect::agreement:
+      check_hash("reference", a.reference, b.reference);
+      [[fallthrough]];
+    case Aspect::accuracy:
+      check_hash("text", a.text, b.text);
+      break;
+    case Aspect::size:
+      break;
+  }
+  return fmt::format("{}", fmt::join(reasons, ", "));
+}
+
+std::string_view to_string(RunKind kind) { return kind_names[kind]; }
+std::string_view to_string(CellStatus status) { return status_names[status]; }
+RunKind parse_run_kind(std::string_view name) { return kind_names.parse(name); }
+CellStatus parse_cell_status(std::string_view name) { return status_names.parse(name); }
+
+}  // namespace assay
