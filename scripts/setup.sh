@@ -8,7 +8,7 @@ exec >&2
 packages=(
   ca-certificates ccache cmake g++ git ninja-build pkgconf
   flatbuffers-compiler libflatbuffers-dev
-  libboost-dev libcli11-dev libfmt-dev libicu-dev libpcre2-dev libpugixml-dev libsentencepiece-dev
+  libboost-dev libcli11-dev libfmt-dev libicu-dev libpcre2-dev libpugixml-dev libsentencepiece-dev libsimdjson-dev
   libsqlite3-dev libsqlitecpp-dev libxxhash-dev libzip-dev nlohmann-json3-dev
   libbenchmark-dev libgmock-dev libgtest-dev
   "$@"

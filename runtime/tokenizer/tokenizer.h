@@ -11,6 +11,7 @@
 
 namespace assay {
 
+/// Turns text into the ids that a model's own library gives. Safe to use from several threads.
 class Tokenizer {
  public:
   /// Reads a SentencePiece model, a tiktoken file, a tokenizer.json or a tokenizer.bin, told apart by their
@@ -25,8 +26,15 @@ class Tokenizer {
 
   virtual ~Tokenizer() = default;
 
-  /// Adds no BOS. Special markers in the text are recognized.
-  virtual std::vector<Token> encode(std::string_view text) const = 0;
+  /// Adds no BOS. Special markers in the text are recognized. Throws InputError unless the text is UTF-8.
+  std::vector<Token> encode(std::string_view text) const;
+
+  /// The bytes that a token stands for, which may be part of a character; TextStream makes text of them.
+  /// Empty for a special marker, and for an id past the tokenizer's, as in a padded embedding table.
+  virtual std::string piece(Token token) const = 0;
+
+  /// Whether encoding puts a space before the text, which decoding must drop.
+  virtual bool adds_leading_space() const = 0;
 
   /// One more than the highest id.
   virtual int size() const = 0;
@@ -36,6 +44,9 @@ class Tokenizer {
 
   /// The ids that the tokenizer's own file marks as ending a text.
   virtual std::vector<Token> eos() const = 0;
+
+ private:
+  virtual std::vector<Token> encode_valid(std::string_view text) const = 0;
 };
 
 }  // namespace assay
