@@ -1,7 +1,7 @@
 #pragma once
 
 #include <optional>
-#include <string>
+#include <string_view>
 #include <vector>
 
 #include "assay/runtime/token.h"
@@ -41,5 +41,9 @@ struct ModelConfig {
 
   bool operator==(const ModelConfig&) const = default;
 };
+
+/// Throws InputError, naming `origin`, unless the settings are consistent and of a size that a model can
+/// have.
+void validate_config(const ModelConfig& config, std::string_view origin);
 
 }  // namespace assay
