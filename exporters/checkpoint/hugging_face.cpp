@@ -149,6 +149,13 @@ std::optional<std::map<std::string_view, bool>> keys_for(const Family& family, c
   return fits ? std::optional(keys) : std::nullopt;
 }
 
+// transformers insists on a fraction or an exponent.
+template <class Float>
+std::string json_float(Float value) {
+  const std::string text = fmt::to_string(value);
+  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
+
 }  // namespace
 
 std::vector<fs::path> hugging_face_config_files(const fs::path& folder) {
@@ -185,13 +192,13 @@ std::string hugging_face_config_text(const ModelConfig& config) {
   put("head_dim", config.head_dim);
   put("intermediate_size", config.ffn_width);
   if (config.max_positions > 0) put("max_position_embeddings", config.max_positions);
-  put("rms_norm_eps", fmt::format("{:.9e}", config.norm_epsilon));
-  put("rope_theta", fmt::format("{:#}", config.rope_theta));
+  put("rms_norm_eps", json_float(config.norm_epsilon));
+  put("rope_theta", json_float(config.rope_theta));
   if (const auto& scaling = config.rope_scaling) {
-    put("rope_scaling", fmt::format(R"({{"rope_type": "llama3", "factor": {:#}, "low_freq_factor": {:#}, )"
-                                    R"("high_freq_factor": {:#}, "original_max_position_embeddings": {}}})",
-                                    scaling->factor, scaling->low_freq_factor, scaling->high_freq_factor,
-                                    scaling->original_context));
+    put("rope_scaling", fmt::format(R"({{"rope_type": "llama3", "factor": {}, "low_freq_factor": {}, )"
+                                    R"("high_freq_factor": {}, "original_max_position_embeddings": {}}})",
+                                    json_float(scaling->factor), json_float(scaling->low_freq_factor),
+                                    json_float(scaling->high_freq_factor), scaling->original_context));
   }
   put("tie_word_embeddings", config.tied);
   put("bos_token_id", config.bos ? std::to_string(*config.bos) : "null");
