@@ -71,18 +71,18 @@ class StoredCheckpoint final : public Checkpoint {
 
   // Settings saved with the weights are surely theirs, while a params.json beside them may be another
   // model's.
-  Settings find_meta_settings(const fs::path& params) {
+  ModelSettings find_meta_settings(const fs::path& params) {
     if (params.empty() && !stored_.settings.empty()) return {stored_.settings, origin_ + " (model_args)"};
     const fs::path file = params.empty() ? folder_ / "params.json" : params;
     if (params.empty() && !fs::exists(file)) {
       throw InputError("{}: there is no params.json beside the weights; name one with --params", origin_);
     }
     files_.push_back(file);
-    return Settings::read(file);
+    return ModelSettings::read(file);
   }
 
   void read_meta_settings(const fs::path& params) {
-    const Settings settings = find_meta_settings(params);
+    const ModelSettings settings = find_meta_settings(params);
     const MetaParams meta = read_meta_params(settings, stored_);
     settings_origin_ = settings.origin();
     config_ = meta.config;

@@ -6,7 +6,7 @@
 #include <array>
 #include <map>
 
-#include "assay/exporters/checkpoint/settings.h"
+#include "assay/exporters/checkpoint/model_settings.h"
 
 namespace assay {
 namespace fs = std::filesystem;
@@ -17,7 +17,7 @@ struct Part {
   bool always = false;
   std::string_view key;
 
-  bool read(const Settings& settings) const { return always || (!key.empty() && settings.flag(key)); }
+  bool read(const ModelSettings& settings) const { return always || (!key.empty() && settings.flag(key)); }
 };
 
 struct Family {
@@ -44,7 +44,7 @@ constexpr std::array families = {
            when("qk_norm")},
 };
 
-const Family& read_family(const Settings& settings) {
+const Family& read_family(const ModelSettings& settings) {
   const std::vector<std::string> architectures = settings.list<std::string>("architectures");
   const auto* family = std::ranges::find_if(families, [&](const Family& candidate) {
     if (const auto type = settings.find<std::string>({"model_type"})) return *type == candidate.model_type;
@@ -55,7 +55,7 @@ const Family& read_family(const Settings& settings) {
                    settings.origin(), settings.get<std::string>({"model_type"}));
 }
 
-void refuse_other_maths(const Settings& settings) {
+void refuse_other_maths(const ModelSettings& settings) {
   settings.require("hidden_act", R"(["silu", "swish"])");
   settings.require("layer_types", R"(["full_attention"])");
   settings.require("is_causal", "[true]");
@@ -80,7 +80,7 @@ void refuse_other_maths(const Settings& settings) {
 }
 
 // transformers 5 moved rope_theta and rope_scaling into rope_parameters.
-void read_rope(const Settings& settings, ModelConfig& config) {
+void read_rope(const ModelSettings& settings, ModelConfig& config) {
   const auto number = [&](std::string_view name) {
     return settings.get<double>(
         {fmt::format("rope_scaling.{}", name), fmt::format("rope_parameters.{}", name)});
@@ -104,7 +104,7 @@ void read_rope(const Settings& settings, ModelConfig& config) {
                                                          "original_max_position_embeddings"})};
 }
 
-ModelConfig read_model(const Settings& settings) {
+ModelConfig read_model(const ModelSettings& settings) {
   const Family& family = read_family(settings);
   refuse_other_maths(settings);
 
@@ -130,7 +130,7 @@ ModelConfig read_model(const Settings& settings) {
 }
 
 // A small model often keeps the ids of the large one that it was cut from. It can never see or emit them.
-void add_special_ids(const Settings& settings, ModelConfig& config) {
+void add_special_ids(const ModelSettings& settings, ModelConfig& config) {
   const auto exists = [&](Token id) { return id >= 0 && id < config.vocabulary; };
   if (const auto bos = settings.find<int>({"bos_token_id"}); bos && exists(*bos)) config.bos = bos;
   for (const Token id : settings.list<int>("eos_token_id")) {
@@ -166,10 +166,10 @@ std::vector<fs::path> hugging_face_config_files(const fs::path& folder) {
 }
 
 ModelConfig read_hugging_face_config(const fs::path& folder) {
-  std::vector<Settings> files;
-  for (const fs::path& path : hugging_face_config_files(folder)) files.push_back(Settings::read(path));
+  std::vector<ModelSettings> files;
+  for (const fs::path& path : hugging_face_config_files(folder)) files.push_back(ModelSettings::read(path));
   ModelConfig config = read_model(files.front());
-  for (const Settings& settings : files) add_special_ids(settings, config);
+  for (const ModelSettings& settings : files) add_special_ids(settings, config);
   return config;
 }
 

@@ -59,14 +59,14 @@ int stored_vocabulary(const StoredModel& model, int width) {
   return saturated(parts.front().columns() == width ? rows : static_cast<double>(parts.front().rows()));
 }
 
-int read_ffn_width(const Settings& settings, int width) {
+int read_ffn_width(const ModelSettings& settings, int width) {
   const double multiplier = settings.find<double>({"ffn_dim_multiplier"}).value_or(1);
   const double multiple = std::max(settings.find<int>({"multiple_of"}).value_or(256), 1);
   const double least = std::floor(multiplier * std::floor(8.0 * width / 3));
   return settings.find<int>({"hidden_dim"}).value_or(saturated(std::ceil(least / multiple) * multiple));
 }
 
-std::optional<RopeScaling> read_rope_scaling(const Settings& settings, const ModelConfig& config) {
+std::optional<RopeScaling> read_rope_scaling(const ModelSettings& settings, const ModelConfig& config) {
   const auto factor = settings.find<double>({"rope_scale_factor", "rope_scaling_factor"});
   const auto high = settings.find<double>({"high_freq_factor", "rope_high_freq_factor"});
   if (!settings.flag("use_scaled_rope")) return std::nullopt;
@@ -86,7 +86,7 @@ std::optional<RopeScaling> read_rope_scaling(const Settings& settings, const Mod
   return scaling;
 }
 
-void refuse_other_maths(const Settings& settings, const ModelConfig& config) {
+void refuse_other_maths(const ModelSettings& settings, const ModelConfig& config) {
   settings.require("act_fn", R"(["silu"])");
   settings.require("attention_type", R"(["mha"])");
   settings.require("norm_type", R"(["rmsnorm"])");
@@ -117,7 +117,7 @@ std::string meta_name(std::string name) {
   return name;
 }
 
-MetaParams read_meta_params(const Settings& settings, const StoredModel& model) {
+MetaParams read_meta_params(const ModelSettings& settings, const StoredModel& model) {
   ModelConfig config;
   config.width = settings.get<int>({"dim"});
   config.vocabulary = settings.find<int>({"vocab_size"}).value_or(-1);

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "assay/exporters/checkpoint/model_config.h"
-#include "assay/exporters/checkpoint/settings.h"
+#include "assay/exporters/checkpoint/model_settings.h"
 #include "assay/exporters/checkpoint/stored_tensor.h"
 
 namespace assay {
@@ -22,6 +22,6 @@ struct MetaParams {
 
 /// Reads a params.json or llama2.c's model_args, taking an unstated vocabulary size from `model`. Throws
 /// InputError, naming the setting, for a model that Assay would compute wrongly.
-MetaParams read_meta_params(const Settings& settings, const StoredModel& model);
+MetaParams read_meta_params(const ModelSettings& settings, const StoredModel& model);
 
 }  // namespace assay

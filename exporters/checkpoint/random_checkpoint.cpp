@@ -69,6 +69,11 @@ void write_random_checkpoint(const ModelConfig& config, const std::filesystem::p
   const std::string header = lay_out_safetensors(tensors);
 
   std::filesystem::create_directories(folder);
+  const std::uint64_t bytes = tensors.back().offset + tensors.back().extent_bytes();
+  if (const std::uint64_t room = std::filesystem::space(folder).available; bytes > room) {
+    throw std::runtime_error(
+        fmt::format("{}: the random model needs {} bytes, and {} are free", folder.string(), bytes, room));
+  }
   OutputFile weights(folder / "model.safetensors");
   weights.write(0, std::as_bytes(std::span(header)));
   for (const StoredTensor& tensor : tensors) write_values(tensor, seed, weights);

@@ -8,7 +8,7 @@
 #include <cctype>
 #include <set>
 
-#include "assay/exporters/checkpoint/settings.h"
+#include "assay/exporters/checkpoint/model_settings.h"
 
 namespace assay {
 namespace {
@@ -45,11 +45,6 @@ StoredTensor read_entry(const std::shared_ptr<const InputFile>& file, const std:
   } catch (const json::exception&) {
     throw tensor.refusal("lacks a valid dtype, shape or data_offsets");
   }
-}
-
-bool is_plain_name(std::string_view name) {
-  const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_'; };
-  return !name.empty() && name.front() != '.' && std::ranges::all_of(name, plain);
 }
 
 }  // namespace
@@ -99,6 +94,11 @@ std::string lay_out_safetensors(std::span<StoredTensor> tensors) {
   for (StoredTensor& tensor : tensors) tensor.offset += length_bytes + text.size();
   const auto length = std::bit_cast<std::array<char, length_bytes>>(std::uint64_t{text.size()});
   return std::string(length.data(), length.size()) + text;
+}
+
+bool is_plain_name(std::string_view name) {
+  const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_'; };
+  return !name.empty() && name.front() != '.' && std::ranges::all_of(name, plain);
 }
 
 std::vector<std::string> read_shard_names(const std::filesystem::path& index) {

@@ -13,7 +13,8 @@ namespace assay {
 ///   - a Hugging Face name, from the standard cache or else downloaded into Assay's own.
 std::filesystem::path locate_model(const std::string& model);
 
-/// The same, but nothing when the model would first have to be downloaded or written.
+/// The same, but nothing when the model would first have to be downloaded or written. Both throw
+/// InputError for a MODEL of none of these forms.
 std::optional<std::filesystem::path> locate_present_model(const std::string& model);
 
 }  // namespace assay

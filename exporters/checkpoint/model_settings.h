@@ -20,10 +20,10 @@ nlohmann::json parse_json_object(std::string_view text, std::string_view origin)
 
 /// A model's JSON settings. "a.b" names member b of the object a, and null counts as absent. T is bool, int,
 /// double or std::string; a value of another type is refused with the file's name and the key.
-class Settings {
+class ModelSettings {
  public:
-  static Settings read(const std::filesystem::path& path);
-  Settings(std::string_view text, std::string origin);
+  static ModelSettings read(const std::filesystem::path& path);
+  ModelSettings(std::string_view text, std::string origin);
 
   const std::string& origin() const { return origin_; }
   bool has(std::string_view key) const { return lookup(key) != nullptr; }

@@ -1,4 +1,4 @@
-#include "assay/exporters/checkpoint/settings.h"
+#include "assay/exporters/checkpoint/model_settings.h"
 
 #include <nlohmann/json.hpp>
 
@@ -66,14 +66,14 @@ json parse_json_object(std::string_view text, std::string_view origin) {
   }
 }
 
-Settings Settings::read(const std::filesystem::path& path) {
+ModelSettings ModelSettings::read(const std::filesystem::path& path) {
   return {read_text(path, max_settings_bytes), path.string()};
 }
 
-Settings::Settings(std::string_view text, std::string origin)
+ModelSettings::ModelSettings(std::string_view text, std::string origin)
     : origin_(std::move(origin)), root_(std::make_shared<json>(parse_json_object(text, origin_))) {}
 
-const json* Settings::lookup(std::string_view key) const {
+const json* ModelSettings::lookup(std::string_view key) const {
   const auto member = [](const json& object, std::string_view name) {
     const auto found = object.find(name);
     return found == object.end() || found->is_null() ? nullptr : &*found;
@@ -89,7 +89,7 @@ const json* Settings::lookup(std::string_view key) const {
 }
 
 template <class T>
-std::optional<T> Settings::find(std::initializer_list<std::string_view> spellings) const {
+std::optional<T> ModelSettings::find(std::initializer_list<std::string_view> spellings) const {
   std::optional<T> result;
   std::string_view source;
   for (const std::string_view key : spellings) {
@@ -107,13 +107,13 @@ std::optional<T> Settings::find(std::initializer_list<std::string_view> spelling
 }
 
 template <class T>
-std::vector<T> Settings::list(std::string_view key) const {
+std::vector<T> ModelSettings::list(std::string_view key) const {
   std::vector<T> values;
   for (const json& item : items_of(lookup(key))) values.push_back(convert<T>(item, origin_, key));
   return values;
 }
 
-void Settings::require(std::string_view key, std::string_view implemented) const {
+void ModelSettings::require(std::string_view key, std::string_view implemented) const {
   const json choices = json::parse(implemented);
   for (const json& item : items_of(lookup(key))) {
     if (std::find(choices.begin(), choices.end(), item) != choices.end()) continue;
@@ -122,7 +122,7 @@ void Settings::require(std::string_view key, std::string_view implemented) const
   }
 }
 
-void Settings::refuse_unknown(std::initializer_list<std::string_view> harmless) const {
+void ModelSettings::refuse_unknown(std::initializer_list<std::string_view> harmless) const {
   for (const auto& [key, value] : root_->items()) {
     if (value.is_null() || asked_.contains(key) || std::ranges::count(harmless, key) > 0) continue;
     throw InputError("{}: the setting \"{}\" is not supported; remove it if it does not change the model",
@@ -130,11 +130,11 @@ void Settings::refuse_unknown(std::initializer_list<std::string_view> harmless) 
   }
 }
 
-template std::optional<bool> Settings::find(std::initializer_list<std::string_view>) const;
-template std::optional<int> Settings::find(std::initializer_list<std::string_view>) const;
-template std::optional<double> Settings::find(std::initializer_list<std::string_view>) const;
-template std::optional<std::string> Settings::find(std::initializer_list<std::string_view>) const;
-template std::vector<int> Settings::list(std::string_view) const;
-template std::vector<std::string> Settings::list(std::string_view) const;
+template std::optional<bool> ModelSettings::find(std::initializer_list<std::string_view>) const;
+template std::optional<int> ModelSettings::find(std::initializer_list<std::string_view>) const;
+template std::optional<double> ModelSettings::find(std::initializer_list<std::string_view>) const;
+template std::optional<std::string> ModelSettings::find(std::initializer_list<std::string_view>) const;
+template std::vector<int> ModelSettings::list(std::string_view) const;
+template std::vector<std::string> ModelSettings::list(std::string_view) const;
 
 }  // namespace assay
