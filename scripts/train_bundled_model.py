@@ -87,7 +87,7 @@ def orthogonalize(matrix: torch.Tensor) -> torch.Tensor:
     torch.optim.Muon does this in bfloat16, which is very slow on a CPU without it.
     """
     tall = matrix.shape[0] > matrix.shape[1]
-    x = matrix.T if tall else matrix
+    x: torch.Tensor = matrix.T if tall else matrix
     x = x / (x.norm() + 1e-7)
     for _ in range(4):
         gram = x @ x.T
