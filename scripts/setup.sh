@@ -63,7 +63,8 @@ provide_xnnpack() {
     install_missing libxnnpack-dev libcpuinfo-dev libpthreadpool-dev
     return
   fi
-  install_missing debian-archive-keyring dpkg-dev || return
+  # XNNPACK's own build lists its kernels with a Python script.
+  install_missing debian-archive-keyring dpkg-dev python3 || return
   echo "setup: building XNNPACK once, which takes a few minutes; the log is $xnnpack_prefix.log"
   mkdir -p "$xnnpack_prefix" &&
     "$(dirname "$0")/build_xnnpack.sh" "$xnnpack_prefix" >"$xnnpack_prefix.log" 2>&1
