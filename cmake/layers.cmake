@@ -2,6 +2,7 @@
 function(assay_sources result)
   cmake_parse_arguments(ARG "" "EXCLUDE" "" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  list(FILTER sources EXCLUDE REGEX "\\.simd\\.cpp$")
   if(ARG_EXCLUDE)
     list(FILTER sources EXCLUDE REGEX ${ARG_EXCLUDE})
   endif()
@@ -22,4 +23,24 @@ function(assay_layer name)
   target_include_directories(assay_${name} PUBLIC $<BUILD_INTERFACE:${include_dir}>
                                                   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_link_libraries(assay_${name} PUBLIC fmt::fmt)
+endfunction()
+
+# Compiles each *.simd.cpp below the current folder once for every instruction set of backends/cpu/isa.h.
+function(assay_simd_sources target)
+  set(isas baseline)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    list(APPEND isas avx2 avx512)
+    set(avx2_flags -mavx2 -mfma -mf16c)
+    set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  endif()
+
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.simd.cpp)
+  foreach(isa ${isas})
+    add_library(${target}_${isa} OBJECT ${sources})
+    target_include_directories(${target}_${isa} PRIVATE $<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>)
+    target_compile_definitions(${target}_${isa} PRIVATE ASSAY_ISA=${isa})
+    # Always optimized: a library function left out of line here could be shared with an older CPU's code.
+    target_compile_options(${target}_${isa} PRIVATE -O3 ${${isa}_flags})
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${isa}>)
+  endforeach()
 endfunction()

@@ -29,13 +29,15 @@ Rows Session::feed(std::span<const Token> tokens, int logit_rows) {
 
   const int first = position();
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
-  const Rows logits = logit_buffer(logit_rows);
-  if (program_->recipe().kv != KvMode::off) {
+  const Recipe& recipe = program_->recipe();
+  const bool padded = recipe.kv == KvMode::off && !recipe.dynamic_shapes;
+  const Rows logits = logit_buffer(logit_rows + (padded ? context() - position() : 0));
+  if (recipe.kv != KvMode::off) {
     feed_cached(first, logits);
   } else if (logit_rows > 0) {
     feed_whole(logits);
   }
-  return logits;
+  return logits.slice(0, logit_rows);
 }
 
 void Session::feed_cached(int first, Rows logits) {
@@ -45,7 +47,13 @@ void Session::feed_cached(int first, Rows logits) {
                 });
 }
 
-void Session::feed_whole(Rows logits) { engine_->forward(tokens_, 0, logits); }
+void Session::feed_whole(Rows logits) {
+  // Attention is causal, so the padding that a static shape needs cannot change the rows before it.
+  const int length = position();
+  if (!program_->recipe().dynamic_shapes) tokens_.resize(context());
+  engine_->forward(tokens_, 0, logits);
+  tokens_.resize(length);
+}
 
 void Session::rewind(int position) {
   if (position < 0 || position > this->position()) {

@@ -1,0 +1,113 @@
+#include "assay/backends/cpu/thread_pool.h"
+
+#include <cerrno>
+#include <chrono>
+#include <new>
+#include <system_error>
+#include <utility>
+
+#include "assay/runtime/error.h"
+#include "assay/runtime/platform/cpu.h"
+
+namespace assay {
+namespace {
+
+constexpr int most_threads = 1024;
+
+// Long enough to span the sampling between two decode steps; waking a sleeper costs about 50 us.
+constexpr std::chrono::microseconds awake_time{1000};
+
+/// Spins until `ready`, or for a few microseconds; then offers the core to any thread that is waiting for it.
+template <class Ready>
+bool spin_until(Ready ready) {
+  for (int spin = 0; spin < 256; ++spin) {
+    if (ready()) return true;
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");
+#endif
+  }
+  std::this_thread::yield();
+  return false;
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(int threads) {
+  if (threads < 0 || threads > most_threads) {
+    throw InputError("the thread count must be from 1 to {}, not {}", most_threads, threads);
+  }
+  if (threads == 0) threads = default_threads();
+  workers_.reserve(threads);
+  try {
+    for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
+  } catch (const std::system_error& error) {
+    stop();
+    // Under a memory cap, this is how a thread's stack is refused.
+    if (error.code().value() == EAGAIN) throw std::bad_alloc();
+    throw;
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  stopping_ = true;
+  ++alarm_;
+  alarm_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::run(int tasks, const void* body, Call call) {
+  tasks_ = tasks;
+  body_ = body;
+  call_ = call;
+  finished_.store(0, std::memory_order_relaxed);
+  unclaimed_ = tasks;
+  if (sleepers_ > 0) {
+    ++alarm_;
+    alarm_.notify_all();
+  }
+  work(0);
+  while (!spin_until([&] { return finished_.load(std::memory_order_acquire) == tasks; })) {
+  }
+  if (failure_) {
+    failed_ = false;
+    std::rethrow_exception(std::exchange(failure_, nullptr));
+  }
+}
+
+// The loop's description is read only after a claim, and cannot change until that task is reported finished.
+void ThreadPool::work(int thread) {
+  int done = 0;
+  for (int left = unclaimed_.load(std::memory_order_relaxed); left > 0;) {
+    if (!unclaimed_.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) continue;
+    try {
+      if (!failed_.load(std::memory_order_relaxed)) call_(body_, tasks_ - left, thread);
+    } catch (...) {
+      if (!failed_.exchange(true)) failure_ = std::current_exception();
+    }
+    ++done;
+    --left;
+  }
+  if (done > 0) finished_.fetch_add(done, std::memory_order_release);
+}
+
+void ThreadPool::serve(int thread) {
+  using Clock = std::chrono::steady_clock;
+  const auto wanted = [&] { return unclaimed_ > 0 || stopping_; };
+  while (!stopping_) {
+    work(thread);
+    if (spin_until(wanted)) continue;
+    const auto bedtime = Clock::now() + awake_time;
+    while (!spin_until(wanted) && Clock::now() < bedtime) {
+    }
+    const std::uint32_t alarm = alarm_;
+    ++sleepers_;
+    if (!wanted()) alarm_.wait(alarm);
+    --sleepers_;
+  }
+}
+
+}  // namespace assay

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <thread>
+#include <vector>
+
+namespace assay {
+
+/// Runs loops of small tasks. Threads claim tasks one at a time, and a loop ends when its tasks do, so a slow
+/// core takes fewer and a thread that has lost its core holds up nothing that it has not claimed.
+class ThreadPool {
+ public:
+  /// The caller counts as one of the threads. 0 means default_threads().
+  explicit ThreadPool(int threads);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  int threads() const { return static_cast<int>(workers_.size()) + 1; }
+
+  /// Calls body(task, thread) for each task below `tasks`, where `thread` is below threads(). Rethrows the
+  /// first exception, and then skips the tasks not yet begun. One loop at a time.
+  template <class Body>
+  void for_each(int tasks, const Body& body) {
+    if (tasks == 1 || workers_.empty()) {
+      for (int task = 0; task < tasks; ++task) body(task, 0);
+      return;
+    }
+    run(tasks, &body,
+        [](const void* erased, int task, int thread) { (*static_cast<const Body*>(erased))(task, thread); });
+  }
+
+ private:
+  using Call = void (*)(const void* body, int task, int thread);
+
+  void run(int tasks, const void* body, Call call);
+  void work(int thread);
+  void serve(int thread);
+  void stop();
+
+  // One cache line, so that claiming a task brings its description along.
+  alignas(64) std::atomic<int> unclaimed_ = 0;
+  int tasks_ = 0;
+  const void* body_ = nullptr;
+  Call call_ = nullptr;
+
+  alignas(64) std::atomic<int> finished_ = 0;
+
+  alignas(64) std::atomic<int> sleepers_ = 0;
+  std::atomic<std::uint32_t> alarm_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::atomic<bool> failed_ = false;
+  std::exception_ptr failure_;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace assay

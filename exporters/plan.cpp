@@ -1,0 +1,85 @@
+// plan_export(): from a recipe to the scheme of each tensor.
+#include <algorithm>
+
+#include "assay/backends/backends.h"
+#include "assay/exporters/export.h"
+#include "assay/exporters/model/decoder.h"
+#include "assay/runtime/error.h"
+
+namespace assay {
+namespace {
+
+int default_context(const Recipe& recipe) {
+  // A cache costs memory only as it fills. Without one every call runs the whole sequence, padded if static.
+  if (recipe.kv != KvMode::off) return 8192;
+  return recipe.dynamic_shapes ? 2048 : 128;
+}
+
+Recipe resolve_limits(Recipe recipe, const ModelConfig& config) {
+  if (recipe.max_context == 0) {
+    const int usual = default_context(recipe);
+    recipe.max_context = std::max(recipe.max_seq_len,
+                                  config.max_positions > 0 ? std::min(usual, config.max_positions) : usual);
+    if (recipe.kv == KvMode::off && recipe.max_seq_len > 0) recipe.max_context = recipe.max_seq_len;
+  }
+  if (recipe.kv == KvMode::off || recipe.max_seq_len == 0) recipe.max_seq_len = recipe.max_context;
+  if (recipe.kv != KvMode::off && !recipe.dynamic_shapes) recipe.max_seq_len = 1;
+  return recipe;
+}
+
+/// A tied table is stored once, so it has one scheme for both of its jobs. Unless the user chooses, that is 8
+/// bits: the table is a small model's most sensitive matrix.
+Scheme table_scheme(const Recipe& recipe, bool tied) {
+  const Scheme linear = recipe.linear_scheme();
+  Scheme scheme{.bits = recipe.embedding_bits, .group = recipe.embedding_group, .float_type = recipe.dtype};
+  if (tied && linear.quantized()) {
+    if (!scheme.quantized()) scheme.bits = 8;
+    scheme.activation_bits = linear.activation_bits;
+  }
+  return scheme;
+}
+
+void assign_schemes(Graph& graph, const Recipe& recipe, bool tied) {
+  const int table = graph.nodes.front().tensors[0];
+  for (Tensor& tensor : graph.tensors) {
+    if (tensor.name != rope_tensor) tensor.scheme.float_type = recipe.dtype;
+  }
+  for (const Node& node : graph.nodes) {
+    if (node.op == Op::linear) graph.tensors[node.tensors[0]].scheme = recipe.linear_scheme();
+  }
+  graph.tensors[table].scheme = table_scheme(recipe, tied);
+  for (Tensor& tensor : graph.tensors) {
+    Scheme& scheme = tensor.scheme;
+    scheme.signed_scales = scheme.quantized() && scheme.symmetric && recipe.algorithm == "search";
+  }
+}
+
+void assign_cache(Graph& graph, const Recipe& recipe) {
+  graph.kv = recipe.kv;
+  graph.kv_type = recipe.dtype;
+  for (Node& node : graph.nodes) {
+    if (node.op != Op::attention || recipe.kv != KvMode::int8_static) continue;
+    for (const char* part : {".key_scales", ".value_scales"}) {
+      node.tensors.push_back(static_cast<int>(graph.tensors.size()));
+      graph.tensors.push_back({node.name + part, 1, graph.nodes[node.inputs[1]].width});
+    }
+  }
+}
+
+}  // namespace
+
+Manifest plan_export(const ModelConfig& config, const Recipe& recipe) {
+  const Backend& backend = find_backend(recipe.backend);
+  if (const auto reason = backend.unsupported(recipe)) {
+    throw InputError("cannot export {} for {}: {}", recipe.qmode, backend.name, *reason);
+  }
+  Manifest manifest{.recipe = Recipe::parse(resolve_limits(recipe, config).settings()),
+                    .graph = build_decoder(config)};
+  assign_schemes(manifest.graph, manifest.recipe, config.tied);
+  assign_cache(manifest.graph, manifest.recipe);
+  backend.lower(manifest.graph);
+  manifest.graph.validate();
+  return manifest;
+}
+
+}  // namespace assay

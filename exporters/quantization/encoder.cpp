@@ -1,0 +1,92 @@
+#include "assay/exporters/quantization/encoder.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "assay/exporters/model/decoder.h"
+#include "assay/runtime/error.h"
+#include "assay/runtime/platform/mapping.h"
+
+namespace assay {
+namespace {
+
+// A slice, as floats and as codes, fits a level-2 cache.
+constexpr int slice_weights = 1 << 16;
+
+// Channels that the text left quiet still matter on other text, so each keeps this share of the mean.
+constexpr double importance_floor = 0.02;
+
+std::vector<float> importance_of(const Tensor& tensor, std::span<const float> mean_square) {
+  std::vector<float> importance(tensor.columns, 1);
+  if (mean_square.empty()) return importance;
+  const auto usable = [](float value) { return std::isfinite(value) && value >= 0; };
+  if (mean_square.size() != importance.size() || !std::ranges::all_of(mean_square, usable)) {
+    throw InputError("the calibration statistics for '{}' are not finite, or not this model's", tensor.name);
+  }
+  const double mean = std::accumulate(mean_square.begin(), mean_square.end(), 0.0) / tensor.columns;
+  if (mean == 0) return importance;
+  std::ranges::transform(mean_square, importance.begin(),
+                         [&](float value) { return value / mean + importance_floor; });
+  return importance;
+}
+
+/// NaN when any value is. Compared as integers, which the compiler can vectorize.
+float largest_magnitude(std::span<const float> values) {
+  std::int32_t largest = 0;
+  for (const float value : values)
+    largest = std::max(largest, std::bit_cast<std::int32_t>(value) & 0x7fffffff);
+  return std::bit_cast<float>(largest);
+}
+
+void require_storable(const Tensor& tensor, std::span<const float> values) {
+  const DType type = tensor.scheme.float_type;
+  if (!std::isfinite(round_to(type, largest_magnitude(values)))) {
+    throw InputError("tensor '{}' has values too large for {}; choose another dtype", tensor.name,
+                     name_of(type));
+  }
+}
+
+}  // namespace
+
+RowSource source_of(const Checkpoint& checkpoint, const Tensor& tensor) {
+  if (tensor.name == rope_tensor) {
+    return [&](int, std::span<float> values) {
+      std::ranges::copy(rope_frequencies(checkpoint.config()), values.begin());
+    };
+  }
+  return [&](int first_row, std::span<float> values) { checkpoint.read(tensor.name, first_row, values); };
+}
+
+void encode_tensor(const Tensor& tensor, const RowSource& source, const RoundingOptions& options,
+                   ThreadPool& pool, const ByteSink& sink) {
+  struct Slice {
+    std::vector<float> weights;
+    CodeRows rounded;
+  };
+  std::vector<Slice> slices(pool.threads());
+  const std::vector<float> importance = importance_of(tensor, options.mean_square);
+  const int step = static_cast<int>(round_up(slice_weights / tensor.columns + 1, PanelLayout::rows));
+
+  pool.for_each((tensor.rows + step - 1) / step, [&](int task, int thread) {
+    auto& [weights, rounded] = slices[thread];
+    const int first = task * step;
+    weights.resize(static_cast<std::size_t>(std::min(step, tensor.rows - first)) * tensor.columns);
+    source(first, weights);
+    if (!std::isfinite(largest_magnitude(weights)))
+      throw InputError("tensor '{}' holds NaN or infinity", tensor.name);
+
+    if (tensor.scheme.quantized()) {
+      round_rows(tensor.scheme, options.algorithm, weights, importance, rounded);
+      require_storable(tensor, rounded.scales);
+      require_storable(tensor, rounded.offsets);
+      pack_codes(tensor, first, rounded, sink);
+    } else {
+      require_storable(tensor, weights);
+      pack_floats(tensor, first, weights, sink);
+    }
+  });
+}
+
+}  // namespace assay

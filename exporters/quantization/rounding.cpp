@@ -1,0 +1,31 @@
+#include "assay/exporters/quantization/rounding.h"
+
+#include "assay/backends/cpu/isa.h"
+#include "assay/exporters/quantization/rounding_ops.h"
+#include "assay/runtime/error.h"
+
+namespace assay {
+
+Algorithm parse_algorithm(std::string_view name) {
+  if (name == "rtn") return Algorithm::rtn;
+  if (name == "hqq") return Algorithm::hqq;
+  if (name == "search") return Algorithm::search;
+  throw InputError("algorithm '{}' is not one of search, hqq, rtn", name);
+}
+
+void round_rows(const Scheme& scheme, Algorithm algorithm, std::span<const float> weights,
+                std::span<const float> importance, CodeRows& result) {
+  static const auto ops = compiled_for<RoundingOps>(chosen_isa());
+  const int columns = static_cast<int>(importance.size());
+  const int rows = static_cast<int>(weights.size() / columns);
+  result.codes.resize(weights.size());
+  result.scales.resize(static_cast<std::size_t>(rows) * scheme.groups(columns));
+  result.offsets.resize(scheme.symmetric ? 0 : result.scales.size());
+  std::vector<float> scratch(std::size_t{16} * scheme.group_width(columns));
+  ops.round({algorithm, scheme.symmetric, scheme.signed_scales, scheme.float_type, scheme.bits,
+             scheme.levels.empty() ? nullptr : scheme.levels.data(), rows, columns,
+             scheme.group_width(columns), weights.data(), importance.data(), scratch.data(),
+             result.codes.data(), result.scales.data(), result.offsets.data()});
+}
+
+}  // namespace assay
