@@ -15,6 +15,7 @@ add_subdirectory(backends)
 add_subdirectory(exporters)
 add_subdirectory(results)
 add_subdirectory(harness)
+add_subdirectory(configs)
 
 if(ASSAY_BUILD_TESTS)
   enable_testing()

@@ -1,14 +1,25 @@
-assay_sources(sources EXCLUDE "main\\.cpp$")
+# The worker is all that a gate builds and all that a device runs, so it has neither SQLite nor libcurl.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS protocol/*.cpp worker/*.cpp)
+list(FILTER sources EXCLUDE REGEX "main\\.cpp$")
+add_library(assay_worker STATIC ${sources})
+target_include_directories(assay_worker PUBLIC ${PROJECT_BINARY_DIR}/include/harness)
+target_link_libraries(assay_worker PUBLIC assay_exporters PRIVATE nlohmann_json::nlohmann_json)
+add_executable(assay-worker worker/main.cpp)
+target_link_libraries(assay-worker PRIVATE assay_worker)
+
+assay_sources(sources EXCLUDE "^(protocol|worker)/|main\\.cpp$")
 assay_layer(harness ${sources})
-target_link_libraries(assay_harness PUBLIC assay_exporters $<TARGET_NAME_IF_EXISTS:assay_results>
+target_link_libraries(assay_harness PUBLIC assay_worker assay_results
                                     PRIVATE CLI11::CLI11 CURL::libcurl nlohmann_json::nlohmann_json)
 # The harness waits for its workers, so its compile time matters more than its speed.
 target_compile_options(assay_harness PRIVATE -O1)
 
 add_executable(assay cli/main.cpp)
 target_link_libraries(assay PRIVATE assay_harness)
+add_dependencies(assay assay-worker matrices)
 set_source_files_properties(cli/command_line.cpp PROPERTIES COMPILE_DEFINITIONS
                             "ASSAY_VERSION=\"${PROJECT_VERSION}\";ASSAY_DESCRIPTION=\"${PROJECT_DESCRIPTION}\"")
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/assay)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/bundled ${PROJECT_BINARY_DIR}/share/assay/bundled SYMBOLIC)
+configure_file(matrix/matrix.h ${PROJECT_BINARY_DIR}/share/assay/include/assay/matrix.h COPYONLY)

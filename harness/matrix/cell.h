@@ -28,6 +28,9 @@ struct Workload {
   int steps = 0;
 };
 
+/// No count in a cell's settings is larger, so that sums of a few cannot overflow.
+constexpr int max_cell_number = 1 << 20;
+
 /// One thing to measure, as plain data.
 struct Cell {
   std::string name;  ///< Such as "SmolLM2-135M-Instruct/xnnpack/8da4w/g32/kv/fp32".
@@ -48,10 +51,12 @@ struct Cell {
   bool is_advisory(std::string_view metric) const;
 
   bool has_model() const { return settings.contains("model"); }
-  bool is_calibrated() const { return settings.contains("calibration_tokens"); }
+  bool is_calibrated() const { return has_model() && settings.contains("calibration_tokens"); }
   bool is_scored() const { return has_model() && workload().windows > 0; }
   bool is_timed() const { return !has_model() || workload().prompt > 0; }
 
+  /// "command" or "google_benchmark" for a cell that one of Assay's wrappers measures, else empty.
+  std::string wrapper() const;
   /// All zeros for a cell that stops after export.
   Workload workload() const;
   /// What the cell's worker is told: for a model, the recipe, the threads and the matrix's own axes.

@@ -30,14 +30,14 @@ struct Request {
   Settings files;  ///< Absolute paths by role: model, calibration, program.
 
   // measure
-  std::string what;  ///< calibrate, reference, export, score, sketch, wake, sample or profile.
+  std::string what;  ///< calibrate, reference, export, score, sketch, sample or profile.
   std::vector<std::vector<Token>> windows;
   std::vector<std::vector<Token>> asked;  ///< For each position, the ids whose log-probabilities to return.
   int top = 0;                            ///< How many of each position's likeliest ids a reference keeps.
   int steps = 0;                          ///< Tokens at the end of each window to feed one at a time.
 
-  // Timing's open carries `tokens`: `depth` to fill the cache, a prompt, then `generate` to feed one at a
-  // time.
+  // Calibration's text; or in timing's open, `depth` to fill the cache, a prompt, then `generate` to step
+  // through.
   std::vector<Token> tokens;
   int depth = 0;
   int generate = 0;
@@ -73,11 +73,11 @@ struct Reply {
   std::string worker;
 
   // open
-  Settings settings;  ///< As the worker resolved them, defaults included.
   std::vector<MetricDeclaration> declare;
   bool one_sample = false;  ///< It cannot be sliced: each sample needs a fresh launch, and nothing warms up.
 
   // open and measure
+  Settings settings;  ///< As the worker resolved them, defaults included.
   Numbers metrics;
   std::vector<std::vector<Token>> ids;  ///< A reference's, for each position: the next, then the top.
   std::vector<std::vector<double>> log_probabilities;  ///< Of `ids`, or of the ids asked for.

@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <string>
 
+#include "assay/harness/supervision/descriptor.h"
+
 namespace assay {
 
 /// A folder in the cache, made if need be, from which the files that have gone unused longest are first
@@ -26,7 +28,7 @@ class ScratchFolder {
 
  private:
   std::filesystem::path path_;
-  int claim_ = -1;
+  Descriptor claim_;
 };
 
 }  // namespace assay

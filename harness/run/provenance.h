@@ -11,6 +11,9 @@ namespace assay {
 /// Not the host's name, which changes with every CI job.
 std::string local_device();
 
+/// The distribution and the kernel.
+std::string local_os();
+
 /// A run of `matrix` on this machine, at the commit and uncommitted changes of the repository that
 /// `directory` is in, if any.
 RunRecord describe_run(const std::string& matrix, const std::filesystem::path& directory = ".");

@@ -4,9 +4,8 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <utility>
-#include <vector>
 
+#include "assay/harness/run/diagnosis.h"
 #include "assay/harness/run/instrument.h"
 #include "assay/harness/run/worker_build.h"
 #include "assay/harness/supervision/connection.h"
@@ -15,15 +14,6 @@
 namespace assay {
 
 class ScratchFolder;
-
-/// What explains a change in a cell.
-struct Diagnosis {
-  /// For each block in order, how far its output is from the float model's, relative to the latter's size.
-  std::vector<std::pair<std::string, double>> block_errors;
-  Numbers ranges;  ///< The largest magnitude that calibration saw in each value; empty without calibration.
-  Settings resolved;                          ///< The settings as the worker resolved them.
-  std::map<std::string, MemoryPeaks> memory;  ///< By stage.
-};
 
 /// A cell, as far as it has been measured.
 struct Evaluation {

@@ -23,7 +23,7 @@ class TimingWorker {
   /// prefill_tok_s and decode_tok_s.
   std::optional<Numbers> slice();
 
-  /// Seconds by operation over one untimed slice; empty if the worker cannot say.
+  /// Seconds by operation, such as "decode/attention", over one slice; empty if the worker cannot say.
   Numbers profile();
 
   /// Ends the worker, and gives the metrics that have one value a launch: what it reported on opening
@@ -31,9 +31,9 @@ class TimingWorker {
   Numbers close();
 
   const StageReport& report() const { return connection_.report(); }
+  const Settings& resolved() const { return connection_.opened().settings; }
 
-  /// The declaration of a metric that this worker gave: Assay's own, else the worker's, else a plain number
-  /// of which less is better.
+  /// The declaration of a metric that this worker gave.
   Metric metric(const std::string& name) const;
 
  private:

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -9,19 +8,12 @@
 
 #include "assay/harness/protocol/messages.h"
 #include "assay/harness/supervision/launch.h"
+#include "assay/harness/supervision/memory_watch.h"
 #include "assay/results/record.h"
 
 namespace assay {
 
 class Process;
-
-/// The most memory that a process and its children held. The kernel keeps the total's high-water mark; the
-/// parts are sampled, and so are lower bounds.
-struct MemoryPeaks {
-  std::uint64_t total = 0;
-  std::uint64_t anonymous = 0;
-  std::uint64_t file_backed = 0;
-};
 
 /// How one worker process fared.
 struct StageReport {
@@ -71,12 +63,11 @@ class Connection {
 
  private:
   std::optional<Reply> exchange(const Request& request);
-  std::optional<Reply> accept(std::optional<Reply> reply);
   void update_report();
   void end(CellStatus status, const std::string& message);
 
-  std::unique_ptr<Process> process_;
-  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  std::unique_ptr<Process> process_;  ///< Null once the conversation has ended.
+  std::uint64_t memory_cap_;
   Reply opened_;
   StageReport report_;
 };

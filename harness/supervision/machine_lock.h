@@ -1,5 +1,7 @@
 #pragma once
 
+#include "assay/harness/supervision/descriptor.h"
+
 namespace assay {
 
 /// Keeps Assay's timings apart from each other, and from its builds and exports, across the whole machine.
@@ -20,7 +22,7 @@ class MachineLock {
   ~MachineLock();
 
  private:
-  int descriptor_ = -1;
+  Descriptor file_;
 };
 
 }  // namespace assay

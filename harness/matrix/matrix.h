@@ -1,0 +1,337 @@
+#pragma once
+
+// The matrix language, installed as <assay/matrix.h>. A matrix is a small program that prints its tables:
+//
+//   #include <assay/matrix.h>
+//   using namespace assay::matrix;
+//
+//   int main() {
+//     print({Table{}.qmodes({int8, q8da4w}).group_sizes({32, 64}).expect(kl <= 0.15)});
+//   }
+//
+// It needs the standard library alone, so that `assay run mine.cpp` compiles one file and links nothing.
+
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <iomanip>
+#include <iostream>
+#include <map>
+#include <sstream>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace assay::matrix {
+
+/// A value on one axis. Each axis has a type of its own, so a value in the wrong place does not compile.
+template <class Axis>
+struct Value {
+  std::string_view name;
+
+  bool operator==(const Value&) const = default;
+};
+
+using Backend = Value<struct BackendAxis>;
+inline constexpr Backend portable{"portable"}, xnnpack{"xnnpack"};
+
+using Qmode = Value<struct QmodeAxis>;
+inline constexpr Qmode none{"none"}, int8{"int8"}, q8da4w{"8da4w"}, q4w{"4w"};
+
+/// torchao:8da<bits>w, for 1 to 8 bits.
+consteval Qmode torchao_8da(int bits) {
+  constexpr std::string_view names[] = {"torchao:8da1w", "torchao:8da2w", "torchao:8da3w", "torchao:8da4w",
+                                        "torchao:8da5w", "torchao:8da6w", "torchao:8da7w", "torchao:8da8w"};
+  return {names[bits - 1]};
+}
+
+/// torchao:fpa<bits>w, for 1 to 7 bits.
+consteval Qmode torchao_fpa(int bits) {
+  constexpr std::string_view names[] = {"torchao:fpa1w", "torchao:fpa2w", "torchao:fpa3w", "torchao:fpa4w",
+                                        "torchao:fpa5w", "torchao:fpa6w", "torchao:fpa7w"};
+  return {names[bits - 1]};
+}
+
+using KvMode = Value<struct KvAxis>;
+namespace kv {
+inline constexpr KvMode off{"off"}, cache{"kv"}, int8{"kv8"}, int8_static{"kv8static"};
+}
+
+using DType = Value<struct DTypeAxis>;
+inline constexpr DType fp32{"fp32"}, fp16{"fp16"}, bf16{"bf16"};
+
+using Shapes = Value<struct ShapesAxis>;
+inline constexpr Shapes dynamic_shapes{"dynamic"}, static_shapes{"static"};
+
+using Algorithm = Value<struct AlgorithmAxis>;
+inline constexpr Algorithm search{"search"}, hqq{"hqq"}, rtn{"rtn"};
+
+inline constexpr int per_row = 0;
+
+struct GroupSize {
+  consteval GroupSize(int weights) : size(weights) {
+    if (size != per_row && size != 32 && size != 64 && size != 128 && size != 256) {
+      throw "a group size is 32, 64, 128, 256 or per_row";
+    }
+  }
+
+  int size;
+};
+
+/// How the embedding table is quantized, such as {4, 32}.
+struct Embedding {
+  constexpr Embedding() = default;
+  consteval Embedding(int width, GroupSize group_size) : bits(width), group(group_size.size) {
+    if (bits < 2 || bits > 8) throw "an embedding has 2 to 8 bits";
+  }
+
+  int bits = 0;
+  int group = 0;
+};
+
+/// Leaves the embedding table to the qmode, as export does without --embedding-quantize.
+inline constexpr Embedding default_embedding;
+
+/// What a model is measured on, in tokens.
+struct Workload {
+  std::string name;   ///< Ends the cell's name. Needed only to tell two workloads apart.
+  int prompt = 64;    ///< Timed as prefill. 0 times nothing.
+  int generate = 16;  ///< Timed as decode.
+  int depth = 0;      ///< In the cache before the prompt.
+  int windows = 4;    ///< Passages scored. 0 scores nothing.
+  int window = 128;   ///< The length of each.
+  int steps = 4;      ///< Of those, how many go through decode steps.
+};
+
+/// One combination of a table's axes, as `except` and `expect_where` see it. These are the defaults.
+struct Cell {
+  std::string model;  ///< Empty means "bundled" for Assay's own worker, and no model for any other.
+  Backend backend = xnnpack;
+  Qmode qmode = none;
+  int group_size = 32;
+  KvMode kv = kv::cache;
+  DType dtype = fp32;
+  Embedding embedding;
+  Shapes shapes = dynamic_shapes;
+  Algorithm algorithm = search;
+  int calibration_tokens = 0;
+  int threads = 0;
+  Workload workload;
+  std::map<std::string, std::string> settings;  ///< The table's own axes.
+};
+
+struct Expectation {
+  std::string_view metric;
+  bool at_most;
+  double bound;
+};
+
+/// A metric by name. Write Metric{"name"} for one that your own worker reports.
+struct Metric {
+  std::string_view name;
+
+  Expectation operator<=(double bound) const { return {name, true, bound}; }
+  Expectation operator>=(double bound) const { return {name, false, bound}; }
+};
+
+inline constexpr Metric perplexity{"perplexity"}, kl{"kl"}, top1{"top1"}, prefill_tok_s{"prefill_tok_s"},
+    decode_tok_s{"decode_tok_s"}, ttft_ms{"ttft_ms"}, load_ms{"load_ms"}, run_peak_bytes{"run_peak_bytes"},
+    run_anon_bytes{"run_anon_bytes"}, file_bytes{"file_bytes"}, export_ms{"export_ms"},
+    export_peak_bytes{"export_peak_bytes"};
+
+constexpr std::uint64_t operator""_KiB(unsigned long long count) { return count << 10; }
+constexpr std::uint64_t operator""_MiB(unsigned long long count) { return count << 20; }
+constexpr std::uint64_t operator""_GiB(unsigned long long count) { return count << 30; }
+
+/// Every combination of some axes, and what is expected of them. Each method returns a changed copy, so one
+/// table can be the start of several. Giving an axis again replaces its values.
+class [[nodiscard]] Table {
+ public:
+  template <class T>
+  using List = std::initializer_list<T>;
+  using Predicate = std::function<bool(const Cell&)>;
+
+  /// Folders, Hugging Face names, "bundled" or "random:SHAPE".
+  Table models(const std::vector<std::string>& values) const { return vary("model", &Cell::model, values); }
+  Table backends(List<Backend> values) const { return vary("backend", &Cell::backend, values); }
+  Table qmodes(List<Qmode> values) const { return vary("qmode", &Cell::qmode, values); }
+  Table kv_modes(List<KvMode> values) const { return vary("kv", &Cell::kv, values); }
+  Table dtypes(List<DType> values) const { return vary("dtype", &Cell::dtype, values); }
+  Table embeddings(List<Embedding> values) const { return vary("embedding", &Cell::embedding, values); }
+  Table shapes(List<Shapes> values) const { return vary("shapes", &Cell::shapes, values); }
+  Table algorithms(List<Algorithm> values) const { return vary("algorithm", &Cell::algorithm, values); }
+  /// 0 is one thread for each fast core.
+  Table threads(List<int> values) const { return vary("threads", &Cell::threads, values); }
+  Table workloads(List<Workload> values) const { return vary("workload", &Cell::workload, values); }
+
+  Table group_sizes(List<GroupSize> values) const {
+    std::vector<int> sizes;
+    for (const GroupSize value : values) sizes.push_back(value.size);
+    return vary("group_size", &Cell::group_size, sizes);
+  }
+
+  /// 0 calibrates only where the kv mode needs it.
+  Table calibration_tokens(List<int> values) const {
+    return vary("calibration_tokens", &Cell::calibration_tokens, values);
+  }
+
+  /// An axis of your own, which a worker gets as a setting and a command as {name}.
+  Table axis(const std::string& name, const std::vector<std::string>& values) const {
+    Choices choices;
+    for (const auto& value : values) choices.emplace_back([=](Cell& cell) { cell.settings[name] = value; });
+    return with_axis("settings." + name, choices);
+  }
+
+  Table export_only() const { return workloads({{.name = "export", .prompt = 0, .windows = 0}}); }
+  Table text(const std::string& file) const { return axis("text", {file}); }
+  Table calibration_file(const std::string& file) const { return axis("calibration_file", {file}); }
+
+  /// Measures with a program that speaks the worker protocol. `name` starts the cells' names.
+  Table worker(const std::string& name, List<std::string> command) const {
+    Table table = axis("worker", {name});
+    std::erase_if(table.lines_, [](const Line& line) { return line.keyword == "worker"; });
+    for (const std::string& word : command) table = table.with_line("worker", word);
+    return table;
+  }
+
+  /// Times a shell command, and takes its exit status and peak memory.
+  Table command(const std::string& name, const std::string& line) const {
+    return axis("command", {line}).with_line("name", name);
+  }
+
+  /// One cell for each of the named benchmarks of the Google Benchmark binary that the shell line starts.
+  Table google_benchmark(const std::string& line, const std::vector<std::string>& benchmarks) const {
+    return axis("google_benchmark", {line}).axis("benchmark", benchmarks);
+  }
+
+  Table except(const Predicate& unwanted) const {
+    Table table = *this;
+    table.exceptions_.push_back(unwanted);
+    return table;
+  }
+
+  template <class... Expectations>
+  Table expect(const Expectations&... expectations) const {
+    return expect_where([](const Cell&) { return true; }, expectations...);
+  }
+
+  template <class... Expectations>
+  Table expect_where(const Predicate& applies, const Expectations&... expectations) const {
+    Table table = *this;
+    (table.add_expectation(applies, expectations), ...);
+    return table;
+  }
+
+  /// These are reported, but fail neither a run nor a gate.
+  Table advisory(List<Metric> metrics) const {
+    Table table = *this;
+    for (const Metric metric : metrics) table = table.with_line("advisory", std::string(metric.name));
+    return table;
+  }
+
+  /// For each of a cell's processes. Mapped files do not count.
+  Table memory_cap(std::uint64_t bytes) const { return with_line("memory_cap", std::to_string(bytes)); }
+  /// For each step of a cell: an export, a scoring, one timing sample.
+  Table deadline_seconds(double seconds) const { return with_line("deadline", std::to_string(seconds)); }
+  /// Timing samples in a plain run. A gate takes as many as its verdict needs.
+  Table samples(int count) const { return with_line("samples", std::to_string(count)); }
+
+  /// Writes each cell as lines of a keyword and two quoted strings.
+  void write(std::ostream& out) const { write_product(out, Cell{}, 0); }
+
+ private:
+  using Choices = std::vector<std::function<void(Cell&)>>;
+
+  struct Line {
+    std::string keyword;
+    std::string key;
+    std::string value;
+    Predicate applies;
+  };
+
+  template <class T, class Values>
+  Table vary(const std::string& name, T Cell::* member, const Values& values) const {
+    Choices choices;
+    for (const T& value : values) choices.emplace_back([=](Cell& cell) { cell.*member = value; });
+    return with_axis(name, choices);
+  }
+
+  Table with_axis(const std::string& name, const Choices& choices) const {
+    Table table = *this;
+    std::erase_if(table.axes_, [&](const auto& axis) { return axis.first == name; });
+    table.axes_.emplace_back(name, choices);
+    return table;
+  }
+
+  Table with_line(const std::string& keyword, const std::string& value) const {
+    Table table = *this;
+    table.lines_.push_back({keyword, "", value, nullptr});
+    return table;
+  }
+
+  void add_expectation(const Predicate& applies, const Expectation& expectation) {
+    std::ostringstream bound;
+    bound << std::setprecision(17) << expectation.bound;
+    lines_.push_back({expectation.at_most ? "at_most" : "at_least", std::string(expectation.metric),
+                      bound.str(), applies});
+  }
+
+  void write_product(std::ostream& out, const Cell& cell, std::size_t axis) const {
+    if (axis == axes_.size()) return write_cell(out, cell);
+    for (const auto& choose : axes_[axis].second) {
+      Cell chosen = cell;
+      choose(chosen);
+      write_product(out, chosen, axis + 1);
+    }
+  }
+
+  void write_cell(std::ostream& out, const Cell& cell) const {
+    for (const Predicate& unwanted : exceptions_) {
+      if (unwanted(cell)) return;
+    }
+    const auto put = [&](std::string_view keyword, std::string_view key, std::string_view value) {
+      out << keyword << ' ' << std::quoted(key) << ' ' << std::quoted(value) << '\n';
+    };
+    put("cell", "", "");
+    for (const auto& [key, value] : model_settings(cell)) put("model", key, value);
+    for (const auto& [key, value] : cell.settings) put("axis", key, value);
+    if (!cell.workload.name.empty()) put("name", "", cell.workload.name);
+    for (const Line& line : lines_) {
+      if (!line.applies || line.applies(cell)) put(line.keyword, line.key, line.value);
+    }
+  }
+
+  static std::map<std::string, std::string> model_settings(const Cell& cell) {
+    using std::string, std::to_string;
+    const auto [bits, group] = cell.embedding;
+    return {{"model", cell.model},
+            {"backend", string(cell.backend.name)},
+            {"qmode", string(cell.qmode.name)},
+            {"group_size", cell.group_size == per_row ? "row" : to_string(cell.group_size)},
+            {"kv", string(cell.kv.name)},
+            {"dtype", string(cell.dtype.name)},
+            {"embedding", bits == 0 ? "none" : to_string(bits) + "," + to_string(group)},
+            {"shapes", string(cell.shapes.name)},
+            {"algorithm", string(cell.algorithm.name)},
+            {"calibration_tokens", to_string(cell.calibration_tokens)},
+            {"threads", to_string(cell.threads)},
+            {"prompt", to_string(cell.workload.prompt)},
+            {"generate", to_string(cell.workload.generate)},
+            {"depth", to_string(cell.workload.depth)},
+            {"windows", to_string(cell.workload.windows)},
+            {"window", to_string(cell.workload.window)},
+            {"steps", to_string(cell.workload.steps)}};
+  }
+
+  std::vector<std::pair<std::string, Choices>> axes_;
+  std::vector<Predicate> exceptions_;
+  std::vector<Line> lines_;
+};
+
+/// Hands the matrix to Assay. A cell that is in several tables runs once, with all their expectations.
+inline void print(std::initializer_list<Table> tables, std::ostream& out = std::cout) {
+  for (const Table& table : tables) table.write(out);
+}
+
+}  // namespace assay::matrix

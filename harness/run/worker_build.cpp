@@ -1,0 +1,25 @@
+#include "assay/harness/run/worker_build.h"
+
+#include "assay/runtime/hash.h"
+
+namespace assay {
+namespace fs = std::filesystem;
+
+Launch WorkerBuild::launch(const Cell& cell) const {
+  Launch launch{.command = cell.worker, .directory = directory, .limits = cell.limits};
+  if (!cell.wrapper().empty()) launch.command = {worker_executable(), cell.wrapper()};
+  if (launch.command.empty()) launch.command = {fs::absolute(executable)};
+  return launch;
+}
+
+std::string WorkerBuild::hash(const Cell& cell) const {
+  std::string content;
+  for (const std::string& word : launch(cell).command) {
+    std::error_code not_a_file;
+    content += fs::is_regular_file(directory / word, not_a_file) ? hash_of_file(directory / word) : word;
+    content += '\0';
+  }
+  return hash_of(content);
+}
+
+}  // namespace assay

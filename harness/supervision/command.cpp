@@ -1,0 +1,24 @@
+#include "assay/harness/supervision/command.h"
+
+#include "assay/harness/supervision/process.h"
+
+namespace assay {
+
+CommandResult run_command(const Launch& launch) {
+  Process process(launch);
+  process.watch_every(std::chrono::milliseconds(50));
+  std::string output = process.finish();
+  const Ending& ending = *process.ending();
+  return {ending.status == CellStatus::ok, ending.message, std::move(output), process.log()};
+}
+
+std::string shell_word(std::string_view text) {
+  constexpr std::string_view plain =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+.,/:@%";
+  if (!text.empty() && text.find_first_not_of(plain) == text.npos) return std::string(text);
+  std::string word = "'";
+  for (const char character : text) word += character == '\'' ? "'\\''" : std::string(1, character);
+  return word + "'";
+}
+
+}  // namespace assay

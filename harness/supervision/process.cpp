@@ -1,0 +1,160 @@
+#include "assay/harness/supervision/process.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "assay/harness/supervision/interrupt.h"
+#include "assay/results/table.h"
+#include "assay/runtime/platform/memory.h"
+
+namespace assay {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t max_log = 16 << 10;
+constexpr std::size_t max_output = 256 << 20;
+
+/// What C++, Python, Rust and the C library say as they give up for lack of memory.
+constexpr const char* allocation_failures[] = {"std::bad_alloc", "MemoryError", "memory allocation of",
+                                               "Cannot allocate memory", "out of memory"};
+
+/// Appends what can be read without waiting, up to a pipe's largest size. Closes a stream that has ended.
+void drain(Descriptor& stream, std::string& text) {
+  std::array<char, 1 << 16> buffer;
+  for (int reads = 0; reads < 16 && stream.is_open(); ++reads) {
+    const ssize_t count = read(stream.number(), buffer.data(), buffer.size());
+    if (count < 0) return;
+    if (count == 0) stream = Descriptor();
+    text.append(buffer.data(), count);
+  }
+}
+
+bool ends_on_allocation_failure(std::string_view log) {
+  constexpr std::size_t last_words = 400;
+  log.remove_prefix(log.size() - std::min(log.size(), last_words));
+  return std::ranges::any_of(allocation_failures,
+                             [&](const char* words) { return log.find(words) != log.npos; });
+}
+
+}  // namespace
+
+Process::Process(const Launch& launch) : limits_(launch.limits), child_(launch) {
+  if (limits_.memory_bytes == 0) limits_.memory_bytes = machine_memory() / 10 * 9;
+  fcntl(child_.output.number(), F_SETFL, O_NONBLOCK);
+  fcntl(child_.log.number(), F_SETFL, O_NONBLOCK);
+  if (!child_.start_error().empty()) ending_ = {CellStatus::crashed, child_.start_error()};
+}
+
+std::optional<std::string> Process::exchange(const std::string& line) {
+  unsent_ += line + '\n';
+  std::size_t searched = 0;
+  std::size_t end = 0;
+  const auto has_line = [&] {
+    end = output_.find('\n', std::exchange(searched, output_.size()));
+    return end != std::string::npos;
+  };
+  wait_until(has_line);
+  if (end == std::string::npos) return std::nullopt;
+  std::string reply = output_.substr(0, end);
+  output_.erase(0, end + 1);
+  return reply;
+}
+
+std::string Process::finish(const std::string& last) {
+  unsent_ += last;
+  closing_ = true;
+  wait_until([] { return false; });
+  return std::exchange(output_, "");
+}
+
+void Process::stop() {
+  child_.signal(SIGSTOP);
+  stopped_ = true;
+}
+
+void Process::wait_until(const std::function<bool()>& done) {
+  if (std::exchange(stopped_, false)) child_.signal(SIGCONT);
+  const double deadline = seconds() + limits_.seconds;
+  while (!done() && !ending_) {
+    throw_if_interrupted();
+    // Once the output has closed, the exit is a moment away, and no descriptor will announce it.
+    transfer(child_.output.is_open() ? interval_ : 1ms);
+    watch(deadline);
+  }
+}
+
+void Process::transfer(std::chrono::milliseconds timeout) {
+  send_some();
+  std::array<pollfd, 3> streams{{{child_.output.number(), POLLIN},
+                                 {child_.log.number(), POLLIN},
+                                 {unsent_.empty() ? -1 : child_.input.number(), POLLOUT}}};
+  poll(streams.data(), streams.size(), static_cast<int>(timeout.count()));
+  receive();
+}
+
+void Process::send_some() {
+  if (!unsent_.empty()) {
+    const ssize_t count =
+        send(child_.input.number(), unsent_.data(), unsent_.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (count >= 0) {
+      unsent_.erase(0, count);
+    } else if (errno != EAGAIN && errno != EINTR) {
+      unsent_.clear();  // It has closed its input; how it ends will say why.
+    }
+  }
+  if (closing_ && unsent_.empty()) child_.input = Descriptor();
+}
+
+void Process::receive() {
+  drain(child_.output, output_);
+  drain(child_.log, log_);
+  if (log_.size() > max_log) log_.erase(0, log_.size() - max_log);
+}
+
+void Process::watch(double deadline) {
+  memory_.sample(child_.id(), seconds());
+  if (memory_.peaks().anonymous > limits_.memory_bytes) {
+    kill(CellStatus::out_of_memory,
+         "went past the memory cap of " + format_value(static_cast<double>(limits_.memory_bytes), "B"));
+  } else if (const std::optional<Termination> termination = child_.termination()) {
+    receive();
+    ending_ = classify(*termination);
+  } else if (seconds() > deadline) {
+    kill(CellStatus::timed_out, "went past the deadline of " + format_value(limits_.seconds, "s"));
+  } else if (output_.size() > max_output) {
+    kill(CellStatus::crashed, "printed more than " + format_value(max_output, "B") + " at once");
+  }
+}
+
+void Process::kill(CellStatus status, const std::string& message) {
+  child_.signal(SIGKILL);
+  output_.clear();
+  ending_ = {status, message};
+}
+
+Ending Process::classify(const Termination& termination) const {
+  const auto [signal, status] = termination;
+  if (signal == SIGKILL && kernel_oom_kills() > oom_kills_before_) {
+    return {CellStatus::out_of_memory, "was killed by the kernel for lack of memory"};
+  }
+  const std::string message = signal != 0
+                                  ? fmt::format("was ended by signal {} ({})", signal, strsignal(signal))
+                                  : fmt::format("exited with status {}", status);
+  if (signal == 0 && status == 0) return {CellStatus::ok, message};
+  if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP) {
+    return {CellStatus::killed, message};
+  }
+  if (ends_on_allocation_failure(log_))
+    return {CellStatus::out_of_memory, "could not allocate memory, and " + message};
+  return {CellStatus::crashed, message};
+}
+
+}  // namespace assay

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "assay/harness/supervision/child.h"
+#include "assay/harness/supervision/memory_watch.h"
+#include "assay/runtime/stopwatch.h"
+
+namespace assay {
+
+struct Ending {
+  CellStatus status = CellStatus::ok;  ///< ok only for exit status 0.
+  std::string message;                 ///< Such as "exited with status 2".
+};
+
+/// A child under its limits. There is no thread: the watchdog runs whenever the harness waits for the child,
+/// and between waits the child is idle or stopped.
+///
+/// This is the one place that knows where a process runs. Connection and run_command need nothing else.
+class Process {
+ public:
+  explicit Process(const Launch& launch);
+
+  /// Sends a line and waits for one. Gives nothing if the process ended, or had to be ended.
+  std::optional<std::string> exchange(const std::string& line);
+
+  /// Sends `last`, closes the input, waits for the process to end, and returns the output not yet taken.
+  std::string finish(const std::string& last = "");
+
+  /// Freezes the process and its children, until the next exchange() or finish().
+  void stop();
+
+  /// The watchdog takes a core for a moment each time it looks, so a timing wants it to look less often.
+  void watch_every(std::chrono::milliseconds interval) { interval_ = interval; }
+
+  /// Nothing while it runs.
+  const std::optional<Ending>& ending() const { return ending_; }
+  /// What it has printed since the last line was taken.
+  const std::string& unread() const { return output_; }
+  /// The end of its standard error.
+  const std::string& log() const { return log_; }
+  const MemoryWatch& memory() const { return memory_; }
+  double seconds() const { return stopwatch_.seconds(); }
+
+ private:
+  void wait_until(const std::function<bool()>& done);
+  void transfer(std::chrono::milliseconds timeout);
+  void send_some();
+  void receive();
+  void watch(double deadline);
+  void kill(CellStatus status, const std::string& message);
+  Ending classify(const Termination& termination) const;
+
+  Limits limits_;
+  std::uint64_t oom_kills_before_ = kernel_oom_kills();
+  Stopwatch stopwatch_;
+  Child child_;
+  std::chrono::milliseconds interval_{5};
+  bool stopped_ = false;
+  bool closing_ = false;
+  std::string unsent_;
+  std::string output_;
+  std::string log_;
+  MemoryWatch memory_;
+  std::optional<Ending> ending_;
+};
+
+}  // namespace assay
