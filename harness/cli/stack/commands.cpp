@@ -1,7 +1,9 @@
-#include "assay/harness/cli/command.h"
+#include "assay/harness/cli/stack/commands.h"
 
 namespace assay {
 
-std::vector<Command> stack_commands() { return {}; }
+std::vector<Command> stack_commands() {
+  return {export_command(), generate_command(), logits_command(), tokenize_command(), inspect_command()};
+}
 
 }  // namespace assay

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "assay/harness/cli/command.h"
+
+namespace assay {
+
+Command export_command();
+Command generate_command();
+Command logits_command();
+Command tokenize_command();
+Command inspect_command();
+
+}  // namespace assay

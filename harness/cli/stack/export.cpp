@@ -1,0 +1,154 @@
+#include "assay/exporters/export.h"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "assay/harness/cli/progress_display.h"
+#include "assay/harness/cli/stack/arguments.h"
+#include "assay/harness/cli/stack/commands.h"
+#include "assay/harness/cli/stack/export_flags.h"
+#include "assay/harness/cli/stack/output.h"
+#include "assay/harness/installation.h"
+#include "assay/harness/models/locate.h"
+#include "assay/results/table.h"
+#include "assay/runtime/error.h"
+#include "assay/runtime/platform/file.h"
+#include "assay/runtime/platform/memory.h"
+#include "assay/runtime/stopwatch.h"
+
+namespace assay {
+namespace fs = std::filesystem;
+namespace {
+
+fs::path output_path(const ExportFlags& flags) {
+  if (!flags.output_name.empty()) return fs::path(flags.output_folder) / flags.output_name;
+  fs::path model = fs::absolute(flags.checkpoint).lexically_normal();
+  if (!model.has_filename()) model = model.parent_path();
+  return fs::path(flags.output_folder) /
+         (fs::is_regular_file(model) ? model.stem() : model.filename()).concat(".assay");
+}
+
+/// Empty when there is none.
+fs::path tokenizer_file(const ExportFlags& flags, const Checkpoint& checkpoint) {
+  if (flags.tokenizer.empty()) return checkpoint.tokenizer().value_or("");
+  if (const auto file = Tokenizer::locate(flags.tokenizer)) return *file;
+  throw InputError("{}: no tokenizer there", flags.tokenizer);
+}
+
+/// Nothing when the export needs no calibration and was given none.
+std::optional<std::string> calibration_text(const ExportFlags& flags, const Recipe& recipe) {
+  if (flags.calibration_file && flags.calibration_text) {
+    throw InputError("give --calibration_file or --calibration_data, not both");
+  }
+  if (flags.calibration_file) return read_text(*flags.calibration_file);
+  if (flags.calibration_text || recipe.kv != KvMode::int8_static) return flags.calibration_text;
+  note("calibrating the KV cache's ranges on Assay's bundled text; --calibration_file takes your own");
+  return read_text(data_folder() / "bundled" / "calibration.txt");
+}
+
+Calibration calibrate_on(std::string_view text, const ExportFlags& flags, const Checkpoint& checkpoint,
+                         const ExportOptions& options) {
+  require_between("--calibration_tokens", flags.calibration_tokens, min_calibration_tokens);
+  require_between("--calibration_seq_length", flags.calibration_sequence, 2);
+  if (options.tokenizer.empty())
+    throw InputError("calibration needs a tokenizer; name one with --tokenizer_path");
+  const std::unique_ptr<Tokenizer> tokenizer = Tokenizer::load(options.tokenizer);
+  std::vector<Token> tokens = tokenizer->encode(text);
+  if (tokens.size() < min_calibration_tokens) {
+    throw InputError("{}: {} tokens are too few to calibrate on; give at least {}, and thousands if you can",
+                     flags.calibration_file.value_or("--calibration_data"), tokens.size(),
+                     min_calibration_tokens);
+  }
+  if (std::ssize(tokens) > flags.calibration_tokens) {
+    note(fmt::format("calibrating on the first {} of {} tokens; --calibration_tokens takes more",
+                     flags.calibration_tokens, tokens.size()));
+    tokens.resize(flags.calibration_tokens);
+  }
+  return calibrate(checkpoint, tokens,
+                   {.sequence_length = flags.calibration_sequence,
+                    .bos = tokenizer->bos(),
+                    .threads = options.threads,
+                    .progress = options.progress});
+}
+
+/// Refuses what would otherwise fail, or do harm, after minutes of work.
+void check_export(const ExportFlags& flags, const Checkpoint& checkpoint, const ExportOptions& options,
+                  const fs::path& output) {
+  if (flags.shared_embedding && !checkpoint.config().tied) {
+    throw InputError("--use_shared_embedding: {} has a head that differs from its embedding",
+                     flags.checkpoint);
+  }
+  plan_export(checkpoint.config(), options.recipe);
+  std::vector<fs::path> inputs = checkpoint.files();
+  inputs.insert(inputs.end(), {flags.params, options.tokenizer, checkpoint.tokenizer().value_or(""),
+                               flags.calibration_file.value_or("")});
+  protect_inputs(output, inputs);
+  const OutputFile writable(output);
+}
+
+void print_notes(const ExportFlags& flags, const ExportResult& result, const fs::path& output) {
+  for (const std::string& message : result.notes) note(message);
+  const Recipe& recipe = result.manifest.recipe;
+  if (flags.group_size && !recipe.settings().contains("group_size")) {
+    note(fmt::format("--group_size has no effect: qmode {} has no groups", recipe.qmode));
+  }
+  if (output.extension() == ".pte") {
+    note(fmt::format("{} is in Assay's own format: `assay generate` runs it, and ExecuTorch cannot",
+                     output.string()));
+  }
+}
+
+void print_result(const ExportFlags& flags, const ExportResult& result, const fs::path& output,
+                  double seconds) {
+  const Manifest& manifest = result.manifest;
+  if (flags.json) {
+    Json json = program_json(output, result.file_bytes, manifest);
+    json["export_ms"] = 1000 * seconds;
+    json["export_peak_bytes"] = memory_use().peak;
+    return print_json(json);
+  }
+  fmt::print("Wrote {} for {}: {}, {:.2f} bits per weight, in {}\n", printable(output.string()),
+             manifest.recipe.backend, format_bytes(result.file_bytes), bits_per_weight(manifest.graph),
+             format_value(1000 * seconds, "ms"));
+  if (flags.verbose) print_field("Recipe", format_settings(manifest.recipe.settings()));
+}
+
+Exit run(const ExportFlags& flags) {
+  ProgressDisplay progress;
+  ExportOptions options{.recipe = flags.recipe(),
+                        .metadata = flags.metadata,
+                        .threads = checked_threads(flags.threads),
+                        .progress = progress.callback()};
+  const fs::path model = locate_model(flags.checkpoint);
+  const Stopwatch stopwatch;
+  const std::unique_ptr<Checkpoint> checkpoint = Checkpoint::open(model, flags.params);
+  options.tokenizer = tokenizer_file(flags, *checkpoint);
+  const fs::path output = output_path(flags);
+  check_export(flags, *checkpoint, options, output);
+
+  Calibration calibration;
+  if (const std::optional<std::string> text = calibration_text(flags, options.recipe)) {
+    calibration = calibrate_on(*text, flags, *checkpoint, options);
+    options.calibration = &calibration;
+  }
+  const ExportResult result = export_program(*checkpoint, options, output);
+  progress.clear();
+  print_notes(flags, result, output);
+  print_result(flags, result, output, stopwatch.seconds());
+  return Exit::success;
+}
+
+}  // namespace
+
+Command export_command() {
+  const auto flags = std::make_shared<ExportFlags>();
+  return {"export",
+          "Quantize a checkpoint into a program; takes export_llama's flags",
+          "assay export --checkpoint HuggingFaceTB/SmolLM2-135M-Instruct -qmode 8da4w -E 8,0 --output_name "
+          "model.assay",
+          flags->options(),
+          [flags] { return run(*flags); },
+          ExportFlags::refused()};
+}
+
+}  // namespace assay
