@@ -16,6 +16,7 @@ add_subdirectory(exporters)
 add_subdirectory(results)
 add_subdirectory(harness)
 add_subdirectory(configs)
+include(cmake/install.cmake)
 
 if(ASSAY_BUILD_TESTS)
   enable_testing()

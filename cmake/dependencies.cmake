@@ -1,20 +1,13 @@
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
+# scripts/setup.sh lists the Debian package of each.
+include(${CMAKE_CURRENT_LIST_DIR}/library_dependencies.cmake)
+
 find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
 find_package(Boost REQUIRED)
 find_package(SQLite3 REQUIRED)
-find_package(ICU REQUIRED COMPONENTS uc)
 find_package(pugixml REQUIRED)
 find_library(SQLITECPP_LIBRARY SQLiteCpp REQUIRED)
 find_program(FLATC flatc REQUIRED)
-pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
-pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
-pkg_check_modules(sentencepiece REQUIRED IMPORTED_TARGET sentencepiece)
-pkg_check_modules(simdjson REQUIRED IMPORTED_TARGET simdjson)
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
 find_package(XNNPACK)
