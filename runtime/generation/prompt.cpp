@@ -9,12 +9,14 @@
 namespace assay {
 
 Delimiters::Delimiters(const Manifest& manifest, const Tokenizer& tokenizer)
-    : bos(tokenizer.bos() ? tokenizer.bos() : manifest.bos),
-      adds_bos(tokenizer.bos().has_value()),
-      stop(manifest.eos) {
-  if (manifest.bos && manifest.bos != bos) {
-    conflicts.push_back(fmt::format(
-        "the program's BOS is {} and the tokenizer's is {}; using the tokenizer's", *manifest.bos, *bos));
+    : bos(manifest.bos), adds_bos(tokenizer.bos().has_value()), stop(manifest.eos) {
+  if (adds_bos && bos != tokenizer.bos()) {
+    const bool chosen_at_export = manifest.metadata.find("\"get_bos_id\"") != std::string::npos;
+    if (!bos || !chosen_at_export) bos = tokenizer.bos();
+    if (manifest.bos) {
+      conflicts.push_back(fmt::format("the program's BOS is {} and the tokenizer's is {}; using {}",
+                                      *manifest.bos, *tokenizer.bos(), *bos));
+    }
   }
   const std::vector<Token> ends = tokenizer.eos();
   if (!stop.empty() && !ends.empty() && std::ranges::find_first_of(stop, ends) == stop.end()) {

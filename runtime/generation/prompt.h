@@ -14,7 +14,7 @@ namespace assay {
 struct Delimiters {
   Delimiters(const Manifest& manifest, const Tokenizer& tokenizer);
 
-  std::optional<Token> bos;            ///< The tokenizer's, else the program's.
+  std::optional<Token> bos;            ///< The export's --metadata's, else the tokenizer's, else the model's.
   bool adds_bos = false;               ///< Whether the tokenizer starts texts with it.
   std::vector<Token> stop;             ///< The program's, then the tokenizer's others.
   std::vector<std::string> conflicts;  ///< Where the two disagree, for the user.

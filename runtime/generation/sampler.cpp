@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "assay/runtime/error.h"
@@ -36,7 +37,9 @@ Token Sampler::sample(std::span<const float> logits) {
   const bool cut = sampling_.top_k > 0 && sampling_.top_k < std::ssize(logits);
   weights_.resize(cut ? sampling_.top_k : logits.size());
   if (cut) keep_top_k(logits);
-  exponentiate(cut ? weights_ : logits, top, static_cast<float>(1 / sampling_.temperature), weights_);
+  // A scale of 0 would make NaN of a token that is masked with -infinity.
+  const float scale = std::max(static_cast<float>(1 / sampling_.temperature), std::numeric_limits<float>::min());
+  exponentiate(cut ? weights_ : logits, top, scale, weights_);
   const std::size_t drawn = draw_from_nucleus();
   return cut ? kept_[drawn] : static_cast<Token>(drawn);
 }

@@ -21,6 +21,9 @@ namespace dom = simdjson::dom;
 constexpr std::string_view gpt2_pattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
+/// Digits asks Rust what a number is, and Rust is a version of Unicode ahead of the library's patterns.
+constexpr std::string_view digit_pattern = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
+
 /// An object in the file, which knows its name for messages. A null counts as absent.
 class Section {
  public:
@@ -150,7 +153,8 @@ Splitter read_splitter(const Section& step) {
   if (step.type() == "ByteLevel") return read_byte_level(step);
   if (step.type() == "Metaspace") return read_metaspace(step);
   if (step.type() != "Digits") step.refuse("type");
-  return {.pattern = Pattern::regex(step.flag("individual_digits") ? R"(\p{N})" : R"(\p{N}+)")};
+  return {.pattern =
+              Pattern::regex(fmt::format("{}{}", digit_pattern, step.flag("individual_digits") ? "" : "+"))};
 }
 
 void read_splitters(const Section& root, Pipeline& pipeline) {

@@ -29,7 +29,10 @@ class SentencePiece : public Tokenizer {
 
     const std::vector<std::string> probe = model_.EncodeAsPieces("a");
     adds_leading_space_ = !probe.empty() && probe[0].starts_with(space_mark);
-    splits_into_words_ = adds_leading_space_ && !model_.IsUnknown(model_.PieceToId(space_mark));
+    // A unigram model, the only kind with rival encodings, sums scores over the whole text.
+    std::vector<std::vector<int>> rivals;
+    const bool unigram = model_.NBestEncode("a", 2, &rivals).ok();
+    splits_into_words_ = !unigram && adds_leading_space_ && !model_.IsUnknown(model_.PieceToId(space_mark));
     for (Token id = 0; id < model_.GetPieceSize(); ++id) {
       if (model_.IsControl(id)) markers_.add(model_.IdToPiece(id), {id});
       if (spans_words(model_.IdToPiece(id))) splits_into_words_ = false;
