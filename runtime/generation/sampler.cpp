@@ -38,7 +38,8 @@ Token Sampler::sample(std::span<const float> logits) {
   weights_.resize(cut ? sampling_.top_k : logits.size());
   if (cut) keep_top_k(logits);
   // A scale of 0 would make NaN of a token that is masked with -infinity.
-  const float scale = std::max(static_cast<float>(1 / sampling_.temperature), std::numeric_limits<float>::min());
+  const float scale =
+      std::max(static_cast<float>(1 / sampling_.temperature), std::numeric_limits<float>::min());
   exponentiate(cut ? weights_ : logits, top, scale, weights_);
   const std::size_t drawn = draw_from_nucleus();
   return cut ? kept_[drawn] : static_cast<Token>(drawn);

@@ -70,7 +70,8 @@ TEST(Softmax, KeepsNanAndSkipsMaskedTokens) {
 TEST(Sampler, DrawsFromTheStatedDistribution) {
   constexpr int draws = 20'000;
   const std::vector<float> logits = random_logits(301, 3, 2);
-  for (const Sampling& sampling : std::vector<Sampling>{{1, 0, 1}, {0.8, 0, 0.9}, {2, 0, 0.3}, {1, 5, 1}, {1.5, 40, 0.7}, {1, 999, 1e-9}}) {
+  for (const Sampling& sampling : std::vector<Sampling>{
+           {1, 0, 1}, {0.8, 0, 0.9}, {2, 0, 0.3}, {1, 5, 1}, {1.5, 40, 0.7}, {1, 999, 1e-9}}) {
     Sampler sampler(sampling);
     std::vector<int> counts(logits.size());
     for (int draw = 0; draw < draws; ++draw) ++counts[sampler.sample(logits)];
@@ -78,7 +79,8 @@ TEST(Sampler, DrawsFromTheStatedDistribution) {
     const std::vector<double> shares = distribution(logits, sampling);
     for (std::size_t id = 0; id < logits.size(); ++id) {
       const double expected = draws * shares[id];
-      EXPECT_NEAR(counts[id], expected, expected == 0 ? 0 : 2 + 5 * std::sqrt(expected)) << "top_p " << sampling.top_p;
+      EXPECT_NEAR(counts[id], expected, expected == 0 ? 0 : 2 + 5 * std::sqrt(expected))
+          << "top_p " << sampling.top_p;
     }
   }
 }

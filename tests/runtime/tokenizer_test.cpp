@@ -33,7 +33,8 @@ std::string byte_level_json(const Pairs& merges, std::string_view pre_tokenizer 
   std::string vocabulary;
   std::string pairs;
   int id = 0;
-  for (; id < 256; ++id) vocabulary += fmt::format(",{}:{}", quoted(std::string(1, static_cast<char>(id))), id);
+  for (; id < 256; ++id)
+    vocabulary += fmt::format(",{}:{}", quoted(std::string(1, static_cast<char>(id))), id);
   for (const auto& [left, right] : merges) {
     vocabulary += fmt::format(",{}:{}", quoted(left + right), id++);
     pairs += fmt::format("{}[{},{}]", pairs.empty() ? "" : ",", quoted(left), quoted(right));
@@ -46,7 +47,8 @@ std::string byte_level_json(const Pairs& merges, std::string_view pre_tokenizer 
 std::string tiktoken_file() {
   constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   std::string file;
-  for (int byte = 0; byte < 256; ++byte) file += fmt::format("{}{}== {}\n", digits[byte / 4], digits[byte % 4 * 16], byte);
+  for (int byte = 0; byte < 256; ++byte)
+    file += fmt::format("{}{}== {}\n", digits[byte / 4], digits[byte % 4 * 16], byte);
   return file + "MzM= 256\nMzMz 257\nKGE= 258\n";
 }
 
@@ -76,7 +78,9 @@ std::string bin_file(bool executorch) {
 
 /// The same as a protobuf, by the field numbers of sentencepiece_model.proto.
 std::string sentencepiece_file() {
-  const auto field = [](char tag, const std::string& value) { return std::string{tag, static_cast<char>(value.size())} + value; };
+  const auto field = [](char tag, const std::string& value) {
+    return std::string{tag, static_cast<char>(value.size())} + value;
+  };
   constexpr char normal = 1, unknown = 2, control = 3, byte = 6;
   std::string file;
   int id = 0;
@@ -110,12 +114,14 @@ TEST(Tokenizer, MergesByRankAndThenFromTheLeft) {
 TEST(Tokenizer, TakesAWholeWordOnlyWhenTheFileSaysSo) {
   const Pairs merges{{"b", "c"}, {"a", "b"}, {"ab", "c"}};
   EXPECT_THAT(pieces_of(byte_level_json(merges), "abc"), ElementsAre("a", "bc"));
-  EXPECT_THAT(pieces_of(byte_level_json(merges, gpt2_split, "", R"("ignore_merges": true,)"), "abc"), ElementsAre("abc"));
+  EXPECT_THAT(pieces_of(byte_level_json(merges, gpt2_split, "", R"("ignore_merges": true,)"), "abc"),
+              ElementsAre("abc"));
 }
 
 TEST(Tokenizer, SplitsDigitsByTheModelsOwnRule) {
   const Pairs merges{{"3", "3"}, {"33", "33"}, {"33", "3"}, {"7", "7"}, {"77", "7"}};
-  EXPECT_THAT(pieces_of(byte_level_json(merges, llama3_split), "3333+777"), ElementsAre("333", "3", "+", "777"));
+  EXPECT_THAT(pieces_of(byte_level_json(merges, llama3_split), "3333+777"),
+              ElementsAre("333", "3", "+", "777"));
   EXPECT_THAT(pieces_of(byte_level_json(merges), "3333+777"), ElementsAre("3333", "+", "777"));
   EXPECT_THAT(pieces_of(tiktoken_file(), "3333+"), ElementsAre("333", "3", "+"));
 }
@@ -142,7 +148,8 @@ TEST(Tokenizer, EncodesAWordOfAMillionLetters) {
 }
 
 TEST(Tokenizer, Normalizes) {
-  const std::string file = byte_level_json({{"\xC3", "\xA9"}}, gpt2_split, R"("normalizer": {"type": "NFC"},)");
+  const std::string file =
+      byte_level_json({{"\xC3", "\xA9"}}, gpt2_split, R"("normalizer": {"type": "NFC"},)");
   EXPECT_THAT(pieces_of(file, "e\u0301"), ElementsAre("é"));
 }
 
@@ -152,7 +159,8 @@ TEST(Tokenizer, FindsTheLongestAddedTokenAndItsBos) {
                        {"id": 257, "content": "<s>x", "lstrip": true, "rstrip": true}],
       "post_processor": {"type": "Sequence", "processors": [{"type": "ByteLevel"}, {"type": "TemplateProcessing",
           "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}],
-          "special_tokens": {"<s>": {"ids": [256]}}}]},)"), "file");
+          "special_tokens": {"<s>": {"ids": [256]}}}]},)"),
+                                          "file");
   EXPECT_THAT(tokenizer->encode("<s> a\u00A0<s>x b<s"), ElementsAre(256, ' ', 'a', 257, 'b', '<', 's'));
   EXPECT_EQ(decode(*tokenizer, {{256, 257, 9999}}), "<s>x");
   EXPECT_EQ(tokenizer->size(), 258);
@@ -167,23 +175,29 @@ TEST(Tokenizer, GivesTiktokenLlama3sSpecialTokens) {
   EXPECT_EQ(tokenizer->size(), first + 256);
   EXPECT_EQ(tokenizer->bos(), first);
   EXPECT_THAT(tokenizer->eos(), ElementsAre(first + 1, first + 8, first + 9));
-  EXPECT_THAT(tokenizer->encode("(a<|eot_id|><|reserved_special_token_245|>"), ElementsAre(258, first + 9, first + 255));
+  EXPECT_THAT(tokenizer->encode("(a<|eot_id|><|reserved_special_token_245|>"),
+              ElementsAre(258, first + 9, first + 255));
 }
 
 TEST(Tokenizer, RefusesOptionsThatItLacksByName) {
   const auto split = [](std::string_view behavior, std::string_view regex) {
-    return byte_level_json({}, fmt::format(R"({{"type": "Split", "behavior": "{}", "pattern": {{"Regex": "{}"}}}})", behavior, regex));
+    return byte_level_json(
+        {}, fmt::format(R"({{"type": "Split", "behavior": "{}", "pattern": {{"Regex": "{}"}}}})", behavior,
+                        regex));
   };
   const Pairs cases{
       {byte_level_json({}, R"({"type": "Whitespace"})"), R"(pre_tokenizer.type = "Whitespace")"},
       {byte_level_json({}, gpt2_split, R"("normalizer": {"type": "Lowercase"},)"), "Lowercase"},
       {byte_level_json({}, gpt2_split, R"("decoder": {"type": "WordPiece"},)"), "WordPiece"},
       {byte_level_json({}, gpt2_split, R"("post_processor": {"type": "BertProcessing"},)"), "BertProcessing"},
-      {byte_level_json({}, gpt2_split, R"("added_tokens": [{"content": "x", "single_word": true}],)"), "single_word"},
+      {byte_level_json({}, gpt2_split, R"("added_tokens": [{"content": "x", "single_word": true}],)"),
+       "single_word"},
       {byte_level_json({}, gpt2_split, "", R"("type": "Unigram",)"), "Unigram"},
       {byte_level_json({}, gpt2_split, "", R"("dropout": 0.1,)"), "model.dropout"},
       {byte_level_json({}, gpt2_split, "", R"("end_of_word_suffix": "</w>",)"), "end_of_word_suffix"},
-      {byte_level_json({}, R"({"type": "Sequence", "pretokenizers": [{"type": "ByteLevel"}, {"type": "Digits"}]})"), "after ByteLevel"},
+      {byte_level_json(
+           {}, R"({"type": "Sequence", "pretokenizers": [{"type": "ByteLevel"}, {"type": "Digits"}]})"),
+       "after ByteLevel"},
       {split("Contiguous", "a"), "Contiguous"},
       {split("Isolated", R"(\\w+)"), R"("\w")"},
       {split("Isolated", "a{1,3}+"), R"("}+")"},
@@ -191,7 +205,8 @@ TEST(Tokenizer, RefusesOptionsThatItLacksByName) {
       {split("Isolated", "a*"), "empty text"},
       {split("Isolated", "(a"), "malformed"},
   };
-  for (const auto& [file, cause] : cases) EXPECT_THAT(refusal_of(file), AllOf(HasSubstr("my/tokenizer: "), HasSubstr(cause)));
+  for (const auto& [file, cause] : cases)
+    EXPECT_THAT(refusal_of(file), AllOf(HasSubstr("my/tokenizer: "), HasSubstr(cause)));
 }
 
 TEST(Tokenizer, NamesWhatIsWrongWithAFile) {
@@ -213,12 +228,14 @@ TEST(Tokenizer, NamesWhatIsWrongWithAFile) {
       {bin.substr(0, bin.size() - 9), "expected 265 tokens, found 264"},
       {sentencepiece_file().substr(0, 100), "damaged SentencePiece"},
   };
-  for (const auto& [file, cause] : cases) EXPECT_THAT(refusal_of(file), AllOf(HasSubstr("my/tokenizer: "), HasSubstr(cause)));
+  for (const auto& [file, cause] : cases)
+    EXPECT_THAT(refusal_of(file), AllOf(HasSubstr("my/tokenizer: "), HasSubstr(cause)));
 }
 
 TEST(Tokenizer, DamagedFilesAreRefusedOrWork) {
   std::mt19937 random(1);
-  for (const std::string& whole : {byte_level_json({{"a", "b"}}, llama3_split), tiktoken_file(), bin_file(true), bin_file(false), sentencepiece_file()}) {
+  for (const std::string& whole : {byte_level_json({{"a", "b"}}, llama3_split), tiktoken_file(),
+                                   bin_file(true), bin_file(false), sentencepiece_file()}) {
     int refused = 0;
     for (int trial = 0; trial < 300; ++trial) {
       std::string file = whole;
@@ -238,7 +255,8 @@ TEST(Tokenizer, DamagedFilesAreRefusedOrWork) {
 
 TEST(Tokenizer, ReadsTextFormatsAsWindowsSavesThem) {
   for (const std::string& file : {byte_level_json({{"(", "a"}}, llama3_split), tiktoken_file()}) {
-    EXPECT_THAT(pieces_of("\xEF\xBB\xBF" + replace_all(file, "\n", "\r\n") + "\r\n", "(a"), ElementsAre("(a"));
+    EXPECT_THAT(pieces_of("\xEF\xBB\xBF" + replace_all(file, "\n", "\r\n") + "\r\n", "(a"),
+                ElementsAre("(a"));
   }
 }
 
@@ -263,7 +281,8 @@ TEST(TextStream, RepairsBytesThatAreNoCharacter) {
 /// One model in each of the formats that hold SentencePiece's.
 class LlamaFormat : public testing::TestWithParam<int> {
  protected:
-  std::unique_ptr<Tokenizer> tokenizer_ = Tokenizer::parse(GetParam() == 2 ? sentencepiece_file() : bin_file(GetParam() == 1), "file");
+  std::unique_ptr<Tokenizer> tokenizer_ =
+      Tokenizer::parse(GetParam() == 2 ? sentencepiece_file() : bin_file(GetParam() == 1), "file");
 };
 INSTANTIATE_TEST_SUITE_P(Tokenizer, LlamaFormat, testing::Range(0, 3));
 
@@ -280,7 +299,8 @@ TEST_P(LlamaFormat, KnowsItsMarkers) {
 
 TEST_P(LlamaFormat, FallsBackOnBytes) {
   const std::vector<Token> ids = tokenizer_->encode("🙂");
-  EXPECT_THAT(ids, ElementsAre(space, first_byte + 0xF0, first_byte + 0x9F, first_byte + 0x99, first_byte + 0x82));
+  EXPECT_THAT(ids,
+              ElementsAre(space, first_byte + 0xF0, first_byte + 0x9F, first_byte + 0x99, first_byte + 0x82));
   EXPECT_EQ(decode(*tokenizer_, ids), "🙂");
 }
 
