@@ -203,6 +203,12 @@ std::string format_value(double value, std::string_view unit) {
   return std::abs(value) >= 1000 ? three_digits(value) : fmt::format("{:.4g}", value);
 }
 
+std::optional<double> nanoseconds_in(std::string_view unit) {
+  const auto scale = std::ranges::find(time_scales, unit, &Scale::unit);
+  if (scale == time_scales.end()) return {};
+  return scale->size;
+}
+
 std::string format_change(double change) {
   if (std::isnan(change)) return "n/a";
   if (std::isinf(change)) return fmt::format("{:+}", change);

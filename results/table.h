@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,6 +41,9 @@ std::string escape_markdown(std::string_view text);
 
 /// A value for people, to three or four digits: "12.3 MiB", "1.50 s", "1597 tok/s", "98.2%", "0.0312".
 std::string format_value(double value, std::string_view unit);
+
+/// The length of a unit of time; nothing for other units.
+std::optional<double> nanoseconds_in(std::string_view unit);
 
 /// A relative change: 0.052 is "+5.2%", and 11 is "12.0x".
 std::string format_change(double change);

@@ -30,7 +30,8 @@ std::optional<UnixTime> parse_iso(std::string text) {
   if (const std::size_t dot = text.find('.', date_length); dot != std::string::npos) {
     text.erase(dot, text.find_first_not_of("0123456789", dot + 1) - dot);
   }
-  for (const char* format : {"%F %T %z", "%F %T", "%F %R %z", "%F %R", "%F"}) {
+  for (const char* format :
+       {"%F %T %z", "%F %T", "%F %R %z", "%F %R", "%F", "%Y/%m/%d %T", "%Y/%m/%d-%T", "%Y/%m/%d"}) {
     std::tm parts{};
     const char* end = strptime(text.c_str(), format, &parts);
     if (end == nullptr || *end != '\0' || parts.tm_year < 70) continue;

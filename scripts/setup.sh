@@ -10,6 +10,7 @@ packages=(
   flatbuffers-compiler libflatbuffers-dev
   libboost-dev libcli11-dev libfmt-dev libicu-dev libpcre2-dev libpugixml-dev libsentencepiece-dev libsimdjson-dev
   libsqlite3-dev libsqlitecpp-dev libxxhash-dev libzip-dev nlohmann-json3-dev
+  libcsv-dev libjs-chart.js
   libbenchmark-dev libgmock-dev libgtest-dev
   "$@"
 )

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cmath>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "assay/results/statistics/change_interval.h"
+#include "assay/results/store/store.h"
+
+namespace assay {
+
+/// One metric of one cell on the two sides.
+struct StoredDifference {
+  std::string cell;
+  Metric metric;  ///< Named "status" when the cell ended differently, or is on one side only.
+  double before = NAN;
+  double after = NAN;
+  std::optional<ChangeInterval> interval;
+  std::string basis;    ///< What the interval rests on: "runs", "samples", "windows", "exact", or nothing.
+  std::string verdict;  ///< "same", "better", "worse", "inconclusive", or "unlike".
+  std::string note;     ///< What is unlike, or the two statuses.
+};
+
+struct StoredComparison {
+  std::string a;  ///< Each side, described.
+  std::string b;
+  std::vector<std::string> notes;
+  std::vector<StoredDifference> differences;
+};
+
+/// Compares what is stored for two runs, commits or devices, from A to B. A commit pools its runs without
+/// uncommitted changes; two devices are compared at the latest commit they share, if there is one.
+/// Throws std::invalid_argument when a name means nothing, or the sides share no cell.
+StoredComparison compare_stored(const Store& store, const std::string& a, const std::string& b);
+
+/// Without `all`, what stayed the same is only counted.
+std::string comparison_text(const StoredComparison& comparison, bool all);
+std::string comparison_markdown(const StoredComparison& comparison, bool all);
+std::string comparison_json(const StoredComparison& comparison);
+
+}  // namespace assay
