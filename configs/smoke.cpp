@@ -1,4 +1,5 @@
-// Every axis once, on the bundled model. It needs no download and takes seconds.
+// Every main axis on the bundled model. It needs no download, and takes seconds.
+// A bound on kl is about one and a half times what the cell gives, or a few times where that is near zero.
 
 #include <assay/matrix.h>
 
@@ -8,17 +9,22 @@ int main() {
   const Table base = Table{}
                          .models({"bundled"})
                          .backends({portable, xnnpack})
-                         .workloads({{.prompt = 32, .generate = 16, .windows = 4, .window = 96}})
-                         .memory_cap(256_MiB)
-                         .deadline_seconds(120);
+                         .workloads({{.prompt = 32, .generate = 8, .windows = 4, .window = 96}})
+                         .memory_cap(512_MiB)
+                         .deadline_seconds(120)
+                         // This needs no reference, so it also catches a fault that the float model shares.
+                         .expect(perplexity <= 136);
+  const Table four_bit = base.qmodes({q8da4w}).expect(kl <= 0.015, file_bytes <= 1400_KiB);
 
   print({
-      base.qmodes({none, int8, q8da4w}).kv_modes({kv::cache, kv::int8}),
-      base.qmodes({q8da4w}).kv_modes({kv::int8_static}).calibration_tokens({512}),
-      base.qmodes({q4w}).group_sizes({64}).dtypes({bf16}).embeddings({{4, 32}}),
-      base.dtypes({fp16}).kv_modes({kv::off}).workloads(
-          {{.prompt = 32, .generate = 2, .windows = 4, .window = 96}}),
-      base.backends({xnnpack}).qmodes({q8da4w}).shapes({static_shapes}),
-      base.backends({portable}).qmodes({torchao_fpa(6)}),
+      base.expect(kl <= 1e-6),
+      base.kv_modes({kv::int8}).expect(kl <= 1e-4),
+      base.qmodes({int8}).kv_modes({kv::cache, kv::int8}).expect(kl <= 3e-4, file_bytes <= 2_MiB),
+      four_bit.kv_modes({kv::cache, kv::int8}),
+      four_bit.kv_modes({kv::int8_static}).calibration_tokens({512}),
+      four_bit.backends({xnnpack}).shapes({static_shapes}),
+      base.backends({xnnpack}).kv_modes({kv::off}).dtypes({fp16}).expect(kl <= 1e-6, file_bytes <= 4_MiB),
+      base.qmodes({q4w}).group_sizes({64}).dtypes({bf16}).embeddings({{4, 32}}).expect(kl <= 0.027),
+      base.backends({portable}).qmodes({torchao_fpa(6)}).expect(kl <= 1e-3),
   });
 }

@@ -19,19 +19,14 @@ constexpr std::uint64_t cache_limit = 64 << 20;
 /// A matrix only prints, so one that takes longer is stuck.
 constexpr double print_seconds = 20;
 
-std::string compiler() {
-  const char* chosen = std::getenv("CXX");
-  return chosen != nullptr && *chosen != '\0' ? chosen : "c++";
-}
-
-/// As in make, $CXX is a piece of shell, such as "ccache g++".
 std::string run_compiler(const fs::path& source, const std::string& flags) {
-  const std::string line = fmt::format("exec {} -std=c++20 -I {} {} {}", compiler(),
+  const std::string line = fmt::format("exec {} -std=c++20 -I {} {} {}", matrix_compiler(),
                                        shell_word((data_folder() / "include").string()),
                                        shell_word(fs::absolute(source).string()), flags);
   const CommandResult result = run_command({.command = {"/bin/sh", "-c", line}});
   if (!result.succeeded) {
-    throw InputError("{}: the compiler, {}, {}:\n{}", source.string(), compiler(), result.ending, result.log);
+    throw InputError("{}: the compiler, {}, {}:\n{}", source.string(), matrix_compiler(), result.ending,
+                     result.log);
   }
   return result.output;
 }
@@ -39,7 +34,7 @@ std::string run_compiler(const fs::path& source, const std::string& flags) {
 fs::path compile(const fs::path& source) {
   const MachineLock lock(MachineLock::For::work);
   // Preprocessing takes a tenth of the time, and is the one way to know of every header that matters.
-  const std::string key = hash_of(compiler() + run_compiler(source, "-E -P"));
+  const std::string key = hash_of(matrix_compiler() + run_compiler(source, "-E -P"));
   fs::path program = bounded_cache("matrices", cache_limit) / key;
   if (!use_cached(program)) {
     const ScratchFolder scratch;
@@ -51,6 +46,11 @@ fs::path compile(const fs::path& source) {
 }
 
 }  // namespace
+
+std::string matrix_compiler() {
+  const char* chosen = std::getenv("CXX");
+  return chosen != nullptr && *chosen != '\0' ? chosen : "c++";
+}
 
 std::string compile_and_print(const fs::path& source) {
   read_text(source);  // Names a missing or wrongly encoded file better than a compiler does.

@@ -8,7 +8,7 @@ CommandResult run_command(const Launch& launch) {
   Process process(launch);
   process.watch_every(std::chrono::milliseconds(50));
   std::string output = process.finish();
-  const Ending& ending = *process.ending();
+  const ProcessEnd& ending = *process.ending();
   return {ending.status == CellStatus::ok, ending.message, std::move(output), process.log()};
 }
 

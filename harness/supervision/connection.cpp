@@ -52,7 +52,7 @@ std::optional<Reply> Connection::exchange(const Request& request) {
   if (!process_) return std::nullopt;
   const std::optional<std::string> line = process_->exchange(encode(request));
   if (!line) {
-    const Ending ending = *process_->ending();
+    const ProcessEnd ending = *process_->ending();
     if (ending.status == CellStatus::ok) {
       reject(fmt::format("the worker exited without answering \"{}\"", request.request));
     } else {
@@ -85,7 +85,7 @@ void Connection::stop() {
 const StageReport& Connection::close() {
   if (process_) {
     process_->finish(encode(Request{.request = "close"}) + '\n');
-    const Ending ending = *process_->ending();
+    const ProcessEnd ending = *process_->ending();
     end(ending.status, ending.status == CellStatus::ok ? "" : ending.message);
   }
   return report_;

@@ -23,8 +23,9 @@ constexpr std::size_t max_log = 16 << 10;
 constexpr std::size_t max_output = 256 << 20;
 
 /// What C++, Python, Rust and the C library say as they give up for lack of memory.
-constexpr const char* allocation_failures[] = {"std::bad_alloc", "MemoryError", "memory allocation of",
-                                               "Cannot allocate memory", "out of memory"};
+constexpr const char* allocation_failures[] = {"std::bad_alloc",       "MemoryError",
+                                               "memory allocation of", "Cannot allocate memory",
+                                               "out of memory",        "memory exhausted"};
 
 /// Appends what can be read without waiting, up to a pipe's largest size. Closes a stream that has ended.
 void drain(Descriptor& stream, std::string& text) {
@@ -140,7 +141,7 @@ void Process::kill(CellStatus status, const std::string& message) {
   ending_ = {status, message};
 }
 
-Ending Process::classify(const Termination& termination) const {
+ProcessEnd Process::classify(const Termination& termination) const {
   const auto [signal, status] = termination;
   if (signal == SIGKILL && kernel_oom_kills() > oom_kills_before_) {
     return {CellStatus::out_of_memory, "was killed by the kernel for lack of memory"};

@@ -11,7 +11,7 @@
 
 namespace assay {
 
-struct Ending {
+struct ProcessEnd {
   CellStatus status = CellStatus::ok;  ///< ok only for exit status 0.
   std::string message;                 ///< Such as "exited with status 2".
 };
@@ -37,7 +37,7 @@ class Process {
   void watch_every(std::chrono::milliseconds interval) { interval_ = interval; }
 
   /// Nothing while it runs.
-  const std::optional<Ending>& ending() const { return ending_; }
+  const std::optional<ProcessEnd>& ending() const { return ending_; }
   /// What it has printed since the last line was taken.
   const std::string& unread() const { return output_; }
   /// The end of its standard error.
@@ -52,7 +52,7 @@ class Process {
   void receive();
   void watch(double deadline);
   void kill(CellStatus status, const std::string& message);
-  Ending classify(const Termination& termination) const;
+  ProcessEnd classify(const Termination& termination) const;
 
   Limits limits_;
   std::uint64_t oom_kills_before_ = kernel_oom_kills();
@@ -65,7 +65,7 @@ class Process {
   std::string output_;
   std::string log_;
   MemoryWatch memory_;
-  std::optional<Ending> ending_;
+  std::optional<ProcessEnd> ending_;
 };
 
 }  // namespace assay

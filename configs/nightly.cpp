@@ -1,0 +1,72 @@
+// A real model on XNNPACK, sized to take under ten minutes on two cores.
+
+#include <assay/matrix.h>
+
+using namespace assay::matrix;
+
+namespace {
+
+constexpr int windows = 4;
+constexpr int window = 256;
+
+const Table base = Table{}
+                       .models({"HuggingFaceTB/SmolLM2-135M-Instruct"})
+                       .backends({xnnpack})
+                       .workloads({{.prompt = 64, .generate = 8, .windows = windows, .window = window}})
+                       .memory_cap(2_GiB)
+                       .deadline_seconds(300)
+                       .expect(export_peak_bytes <= 128_MiB);
+
+/// Without a cache, each generated token costs a whole prefill.
+Table without_cache(const Table& table) {
+  return table.kv_modes({kv::off}).workloads(
+      {{.prompt = 16, .generate = 2, .windows = windows, .window = window}});
+}
+
+}  // namespace
+
+int main() {
+  // Perplexity needs no reference, so it also catches a fault that the float model shares.
+  const Table floats = base.expect(perplexity <= 30);
+  const Table eight_bit = base.qmodes({int8}).expect(perplexity <= 31, file_bytes <= 140_MiB);
+  const Table four_bit = base.qmodes({q8da4w}).expect(file_bytes <= 95_MiB);
+  const Table fine_groups = four_bit.group_sizes({32, 64})
+                                .expect_where([](const Cell& c) { return c.group_size == 32; }, kl <= 0.25)
+                                .expect(kl <= 0.32);
+
+  print({
+      // The main grid.
+      floats.dtypes({fp32, fp16, bf16}).expect(kl <= 1e-3),
+      floats.kv_modes({kv::int8, kv::int8_static}).dtypes({fp32, bf16}).expect(kl <= 0.02),
+      eight_bit.kv_modes({kv::cache, kv::int8, kv::int8_static}).dtypes({fp32, bf16}).expect(kl <= 0.03),
+      fine_groups.kv_modes({kv::cache, kv::int8, kv::int8_static}).dtypes({fp32, fp16, bf16}),
+      without_cache(floats).expect(kl <= 1e-6),
+      without_cache(eight_bit).expect(kl <= 0.01),
+      without_cache(fine_groups),
+
+      // Coarser scales, and the other schemes that XNNPACK has kernels for.
+      four_bit.group_sizes({128, 256}).expect(kl <= 0.5),
+      four_bit.qmodes({q8da4w, q4w}).group_sizes({per_row}).expect(kl <= 0.8),
+      base.qmodes({torchao_8da(8)}).group_sizes({per_row}).expect(kl <= 0.1),
+
+      // One more axis at a time.
+      fine_groups.calibration_tokens({512}),
+      four_bit.algorithms({hqq, rtn}).expect(kl <= 0.35),
+      four_bit.embeddings({{4, 32}}).expect(kl <= 0.45),
+      four_bit.threads({1}).expect(kl <= 0.25),
+      // One token a call is slow, so it scores less.
+      four_bit.shapes({static_shapes})
+          .workloads({{.prompt = 16, .generate = 8, .windows = 2, .window = 96}})
+          .expect(kl <= 0.35),
+
+      // Export must stream. This checkpoint is 2.3 GiB, five times the cap.
+      Table{}
+          .models({"random:llama-3.2-1b"})
+          .qmodes({q8da4w})
+          .group_sizes({128})
+          .embeddings({{4, 32}})
+          .export_only()
+          .memory_cap(448_MiB)
+          .expect(export_peak_bytes <= 256_MiB),
+  });
+}

@@ -1,0 +1,62 @@
+#include "assay/harness/cli/matrix/reproduction.h"
+
+#include <nlohmann/json.hpp>
+
+#include <filesystem>
+
+#include "assay/harness/installation.h"
+#include "assay/harness/supervision/command.h"
+#include "assay/results/json.h"
+
+namespace assay {
+namespace {
+
+std::string flag(const std::string& name, const std::string& value) {
+  return value.empty() ? "" : " " + name + " " + shell_word(value);
+}
+
+/// A regular expression that is found in `name` and no other.
+std::string exactly(const std::string& name) {
+  std::string pattern = "^";
+  for (const char character : name) {
+    if (std::string_view("\\^$.|?*+()[]{}").find(character) != std::string_view::npos) pattern += '\\';
+    pattern += character;
+  }
+  return pattern + "$";
+}
+
+std::string run_line(const std::string& matrix) { return "assay run " + shell_word(matrix); }
+
+}  // namespace
+
+std::string remember_command(const std::string& matrix, const MatrixOptions& options) {
+  const std::string line = run_line(matrix) + flag("--model", options.model) + flag("--text", options.text) +
+                           flag("--calibration_file", options.calibration_file);
+  return json_text(nlohmann::json{{"command", line}});
+}
+
+std::string run_command_for(const RunRecord& run, const CellRecord& cell) {
+  const auto detail = nlohmann::json::parse(run.detail, nullptr, false);
+  const auto line = detail.find("command");
+  return (line != detail.end() && line->is_string() ? line->get<std::string>() : run_line(run.matrix)) +
+         flag("--filter", exactly(cell.name));
+}
+
+std::string export_command_for(const CellRecord& record) {
+  const Cell cell{.settings = record.settings};
+  if (!cell.has_model() || cell.settings.contains("worker")) return "";
+
+  constexpr std::pair<const char*, const char*> flags[] = {
+      {"model", "--checkpoint"},    {"backend", "--backend"}, {"qmode", "-qmode"},
+      {"group_size", "-G"},         {"kv", "--kv_mode"},      {"dtype", "-d"},
+      {"algorithm", "--algorithm"}, {"embedding", "-E"},      {"calibration_tokens", "--calibration_tokens"}};
+  std::string line = "assay export";
+  for (const auto& [key, name] : flags) line += flag(name, cell.setting(key));
+  if (cell.is_calibrated()) {
+    line += flag("--calibration_file",
+                 cell.setting("calibration_file", data_folder() / "bundled/calibration.txt"));
+  }
+  return line + (cell.setting("shapes") == "static" ? " --disable_dynamic_shape" : "");
+}
+
+}  // namespace assay

@@ -1,0 +1,201 @@
+#include "assay/harness/run/runner.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include "assay/harness/run/cache.h"
+#include "assay/harness/run/diagnosis.h"
+#include "assay/harness/run/expectations.h"
+#include "assay/harness/run/metrics.h"
+#include "assay/harness/run/scoring.h"
+#include "assay/harness/run/timing_worker.h"
+#include "assay/harness/supervision/machine_lock.h"
+#include "assay/results/statistics/summary.h"
+#include "assay/runtime/hash.h"
+
+namespace assay {
+namespace fs = std::filesystem;
+namespace {
+
+/// How time and memory are measured. Changing that must change this, so that old values are not compared with
+/// new.
+constexpr const char* method = "warm slices, VmHWM";
+
+fs::path calibration_file(const ScratchFolder& folder) { return folder.path() / "calibration"; }
+
+void note_resolved(const Settings& resolved, Evaluation& evaluation) {
+  for (const auto& [key, value] : resolved) {
+    evaluation.diagnosis.resolved[key] = value;
+    if (key == "threads") evaluation.record.conditions.threads = std::atoi(value.c_str());
+  }
+}
+
+bool all_finite(const std::vector<std::vector<double>>& rows) {
+  return std::ranges::all_of(rows, [](const std::vector<double>& row) {
+    return std::ranges::all_of(row, [](double value) { return std::isfinite(value); });
+  });
+}
+
+void add_samples(const Numbers& values, const TimingWorker& worker, std::vector<Measurement>& measurements) {
+  for (const auto& [name, value] : values) {
+    auto found =
+        std::ranges::find(measurements, name, [](const Measurement& known) { return known.metric.name; });
+    if (found == measurements.end()) found = measurements.insert(found, {worker.metric(name)});
+    found->samples.push_back(value);
+    found->value = median_of(found->samples);
+  }
+}
+
+}  // namespace
+
+bool Evaluation::completed() const {
+  return record.status == CellStatus::ok || record.status == CellStatus::failed_expectation;
+}
+
+void Evaluation::add(const StageReport& report) {
+  double began = 0;
+  for (const StageRecord& stage : record.stages) began += stage.seconds;
+  for (TracePoint point : report.trace) {
+    point.seconds += began;
+    record.trace.push_back(point);
+  }
+  record.stages.push_back({report.stage, report.seconds, report.memory.total});
+  diagnosis.memory[report.stage] = report.memory;
+  if (!report.log.empty()) {
+    record.log += fmt::format("[{}]\n{}{}", report.stage, report.log, report.log.ends_with('\n') ? "" : "\n");
+  }
+  if (report.ok()) return;
+  record.status = report.status;
+  record.stage = report.stage;
+  record.message = report.message;
+  nonsense = report.nonsense;
+}
+
+Runner::Runner(Instrument& instrument, WorkerBuild build)
+    : instrument_(instrument), build_(std::move(build)) {}
+
+const Runner::SharedCalibration& Runner::calibration(const Cell& cell) {
+  const Inputs& inputs = instrument_.inputs(cell);
+  const std::string key =
+      fmt::format("{} {} {} {} {}", cell.setting("worker"), inputs.checkpoint_hash,
+                  hash_of(inputs.calibration), cell.limits.memory_bytes, cell.limits.seconds);
+  if (const auto found = calibrations_.find(key); found != calibrations_.end()) return found->second;
+
+  const auto folder = std::make_shared<ScratchFolder>();
+  Connection worker(build_.launch(cell),
+                    {.request = "open",
+                     .stage = "calibrate",
+                     .files = {{"model", inputs.model}, {"calibration", calibration_file(*folder)}}});
+  const auto reply =
+      worker.request({.request = "measure", .what = "calibrate", .tokens = inputs.calibration});
+  return calibrations_[key] = {folder, worker.close(), reply ? reply->ranges : Numbers{}};
+}
+
+Evaluation Runner::export_cell(const Cell& cell) {
+  Evaluation evaluation{
+      .record = {.name = cell.name, .settings = cell.settings, .conditions = {.method = method}}};
+  if (!cell.has_model()) return evaluation;
+
+  Settings files{{"model", instrument_.inputs(cell).model}};
+  const MachineLock lock(MachineLock::For::work);
+  if (cell.is_calibrated()) {
+    const SharedCalibration& shared = calibration(cell);
+    evaluation.add(shared.report);
+    evaluation.diagnosis.ranges = shared.ranges;
+    if (!evaluation.completed()) return evaluation;
+    files["calibration"] = calibration_file(*shared.folder);
+  }
+
+  const auto folder = std::make_shared<ScratchFolder>();
+  files["program"] = folder->path() / "program";
+  Connection worker(
+      build_.launch(cell),
+      {.request = "open", .stage = "export", .settings = cell.worker_settings(), .files = files});
+  Reply reply = worker.request({.request = "measure", .what = "export"}).value_or(Reply{});
+  evaluation.add(worker.close());
+  note_resolved(worker.opened().settings, evaluation);
+  note_resolved(reply.settings, evaluation);
+  if (!evaluation.completed()) return evaluation;
+
+  reply.metrics.emplace("export_peak_bytes", worker.report().memory.total);
+  for (const auto& [name, value] : reply.metrics) {
+    evaluation.record.measurements.push_back({declared_metric(name, worker.opened()), value});
+  }
+  evaluation.program = files["program"];
+  evaluation.folder = folder;
+  return evaluation;
+}
+
+void Runner::score(const Cell& cell, Evaluation& evaluation) {
+  const Inputs& inputs = instrument_.inputs(cell);
+  const Reference& reference = instrument_.reference(cell);
+  if (!reference.report.ok()) return evaluation.add(reference.report);
+  evaluation.record.conditions.text = inputs.windows_hash;
+  evaluation.record.conditions.reference = reference.hash;
+  evaluation.diagnosis.reference_origin = reference.origin;
+
+  const MachineLock lock(MachineLock::For::work);
+  Connection worker(build_.launch(cell), {.request = "open",
+                                          .stage = "accuracy",
+                                          .settings = cell.worker_settings(),
+                                          .files = {{"program", evaluation.program}}});
+  const std::optional<Reply> scored = worker.request({.request = "measure",
+                                                      .what = "score",
+                                                      .windows = inputs.windows,
+                                                      .asked = reference.output.ids,
+                                                      .steps = cell.workload().steps});
+  if (scored && !answers(*scored, reference.output.ids))
+    worker.reject("the worker did not score what was asked");
+  if (const std::optional<Reply> sketched = worker.request_optional(sketch_request(inputs))) {
+    evaluation.diagnosis.block_errors = block_errors(reference.output.sketches, sketched->sketches);
+  }
+
+  StageReport report = worker.close();
+  // With no expectation on it, a NaN would pass for a good cell.
+  if (report.ok() && !all_finite(scored->log_probabilities)) {
+    report.status = CellStatus::crashed;
+    report.message = "the program gave logits that are not finite";
+  }
+  evaluation.add(report);
+  if (!report.ok()) return;
+  std::ranges::move(score_windows(inputs, reference.output, *scored),
+                    std::back_inserter(evaluation.record.measurements));
+}
+
+void Runner::time(const Cell& cell, Evaluation& evaluation) {
+  const MachineLock lock(MachineLock::For::timing);
+  std::vector<Measurement>& measurements = evaluation.record.measurements;
+  for (int taken = 0; taken < cell.samples && evaluation.completed();) {
+    TimingWorker worker(*this, cell, evaluation);
+    while (const std::optional<Numbers> sample = worker.slice()) {
+      add_samples(*sample, worker, measurements);
+      if (++taken == cell.samples || !worker.sliceable()) break;
+    }
+    add_samples(worker.close(), worker, measurements);
+    evaluation.add(worker.report());
+    note_resolved(worker.resolved(), evaluation);
+  }
+}
+
+Evaluation Runner::evaluate(const Cell& cell) {
+  Evaluation evaluation = export_cell(cell);
+  if (evaluation.completed() && cell.is_scored()) score(cell, evaluation);
+  check_expectations(cell, evaluation.record, Unmeasured::passes);
+  evaluation.record.detail = to_json(evaluation.diagnosis);
+  return evaluation;
+}
+
+Evaluation Runner::run(const Cell& cell) {
+  Evaluation evaluation = evaluate(cell);
+  if (cell.is_timed()) time(cell, evaluation);
+  check_expectations(cell, evaluation.record, Unmeasured::fails);
+  evaluation.record.detail = to_json(evaluation.diagnosis);
+  evaluation.program.clear();
+  evaluation.folder.reset();
+  return evaluation;
+}
+
+}  // namespace assay
