@@ -163,7 +163,7 @@ bool Hub::is_name(std::string_view name) {
 std::optional<fs::path> Hub::find(const std::string& name) const {
   const fs::path repository = standard_cache / ("models--" + folder_name(name));
   if (std::error_code unreadable; fs::exists(repository / "refs/main", unreadable)) {
-    const fs::path snapshot = repository / "snapshots" / first_word(read_text(repository / "refs/main"));
+    fs::path snapshot = repository / "snapshots" / first_word(read_text(repository / "refs/main"));
     if (holds_whole_model(snapshot)) return snapshot;
   }
   return find_cached_model(folder_name(name));
