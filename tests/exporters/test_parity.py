@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from huggingface_hub import snapshot_download
+from torch._subclasses.fake_tensor import FakeTensorMode
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 TOLERANCE = 2e-3
@@ -162,6 +163,20 @@ def meta_shards(model, folder):
     return folder
 
 
+def meta_past_4_gib(model, folder):
+    """The weights need zip64 offsets, because a sparse hole of 4 GiB comes first."""
+    checkpoint, tensors = meta(model, folder), meta_tensors(model)
+    with torch.serialization.skip_data():
+        torch.save({"rope.freqs": torch.empty(2**15, 2**15)} | tensors, checkpoint)
+    with FakeTensorMode():
+        offsets = {name: t.untyped_storage()._checkpoint_offset for name, t in torch.load(checkpoint).items()}
+    with checkpoint.open("r+b") as file:
+        for name, tensor in tensors.items():
+            assert file.seek(offsets[name]) > 2**32
+            file.write(tensor.numpy().tobytes())
+    return checkpoint
+
+
 def executorch(model, folder):
     """A Qwen as ExecuTorch's converters leave it."""
     is_qwen3 = model.config.model_type == "qwen3"
@@ -199,6 +214,7 @@ CASES = [
     ("smollm2", pytorch_bin),
     ("llama3", meta),
     ("llama3.2", meta),
+    ("llama3", meta_past_4_gib),
     ("llama2", meta_shards),
     ("llama3.1", meta_shards),
     ("qwen2.5", executorch),
@@ -217,7 +233,7 @@ def one_thread():
 def backend(request, assay, tmp_path_factory):
     program = tmp_path_factory.mktemp("probe") / "model.pte"
     result = assay("export", "--checkpoint=bundled", "--backend", request.param, "--output_name", program, check=False)
-    if "built without" in result.stderr:
+    if "this build has no" in result.stderr:
         pytest.skip(result.stderr)
     return request.param
 
