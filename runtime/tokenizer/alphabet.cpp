@@ -40,7 +40,8 @@ std::string from_byte_alphabet(std::string_view spelling) {
   std::string bytes;
   for (; !spelling.empty(); spelling.remove_prefix(character_size(spelling[0]))) {
     const char32_t character = first_character(spelling);
-    const auto* letter = std::ranges::find(letters, character);
+    const bool own_letter = character < letters.size() && letters[character] == character;
+    const auto* letter = own_letter ? &letters[character] : std::ranges::find(letters, character);
     if (letter == letters.end()) {
       bytes += to_utf8(character);
     } else {

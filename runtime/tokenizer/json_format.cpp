@@ -208,7 +208,9 @@ Bpe read_model(const Section& section) {
   Bpe model{.whole_words = section.flag("ignore_merges"),
             .byte_fallback = section.flag("byte_fallback"),
             .fuse_unknown = section.flag("fuse_unk")};
-  for (const auto [token, value] : section.get<dom::object>("vocab")) {
+  const auto tokens = section.get<dom::object>("vocab");
+  model.vocabulary.reserve(tokens.size());
+  for (const auto [token, value] : tokens) {
     std::int64_t id = 0;
     if (value.get(id) != simdjson::SUCCESS) throw InputError("the id of {:?} is not a whole number", token);
     model.vocabulary.add(token, id);

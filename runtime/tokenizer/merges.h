@@ -18,7 +18,7 @@ struct Merge {
 class MergeTable {
  public:
   /// At most `capacity` merges may be added.
-  explicit MergeTable(std::size_t capacity) : slots_(std::bit_ceil(capacity + capacity / 2 + 1)) {}
+  explicit MergeTable(std::size_t capacity) : slots_(std::bit_ceil(capacity * 3 / 2 + 2)) {}
   MergeTable() : MergeTable(0) {}
 
   void add(Token left, Token right, Merge merge) { slots_[slot_of(left, right)] = {left, right, merge}; }
@@ -34,10 +34,8 @@ class MergeTable {
   };
 
   std::size_t slot_of(Token left, Token right) const {
-    constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
-    const std::uint64_t pair = static_cast<std::uint64_t>(left) * Vocabulary::max_size + right;
-    for (std::size_t at = pair * golden_ratio >> 40;; ++at) {
-      at &= slots_.size() - 1;
+    const std::uint64_t key = static_cast<std::uint64_t>(left) * Vocabulary::max_size + right;
+    for (std::size_t at = first_slot(key, slots_.size());; at = (at + 1) & (slots_.size() - 1)) {
       const Slot& slot = slots_[at];
       if (slot.left == no_token || (slot.left == left && slot.right == right)) return at;
     }

@@ -61,6 +61,7 @@ std::string from_base64(std::string_view text) {
 
 Bpe read_ranks(std::string_view text) {
   Bpe model{.starts_from_bytes = true, .whole_words = true};
+  model.vocabulary.reserve(std::min<std::size_t>(std::ranges::count(text, '\n'), llama3_ranks));
   for (int rank = 0; !text.empty(); ++rank) {
     if (rank == llama3_ranks) {
       throw InputError(

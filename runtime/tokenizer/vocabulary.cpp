@@ -1,5 +1,6 @@
 #include "assay/runtime/tokenizer/vocabulary.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "assay/runtime/error.h"
@@ -13,16 +14,18 @@ void Vocabulary::add(std::string_view text, std::int64_t id) {
   places_[id] = {static_cast<std::uint32_t>(bytes_.size()), static_cast<std::uint32_t>(text.size())};
   bytes_ += text;
 
-  const std::uint32_t code = hash(text);
-  Slot& slot = slots_[slot_of(text, code)];
+  const std::uint64_t key = key_of(text);
+  Slot& slot = slots_[slot_of(text, key)];
   if (slot.id == no_token) ++count_;
-  slot = {code, static_cast<Token>(id)};
-  if (2 * count_ > std::ssize(slots_)) grow();
+  slot = {key, static_cast<Token>(id)};
+  reserve(count_);
 }
 
-void Vocabulary::grow() {
-  for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
-    if (slot.id != no_token) slots_[slot_of((*this)[slot.id], slot.hash)] = slot;
+void Vocabulary::reserve(std::size_t count) {
+  const std::size_t needed = std::min<std::size_t>(count, max_size) * 3 / 2;
+  if (needed < slots_.size()) return;
+  for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(std::bit_ceil(needed + 1)))) {
+    if (slot.id != no_token) slots_[slot_of((*this)[slot.id], slot.key)] = slot;
   }
 }
 
