@@ -6,6 +6,8 @@ namespace assay {
 
 Command export_command();
 Command generate_command();
+Command eval_command();
+Command bench_command();
 Command logits_command();
 Command tokenize_command();
 Command inspect_command();
