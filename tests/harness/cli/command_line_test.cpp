@@ -100,7 +100,7 @@ TEST_F(CommandLine, SaysWhatIsWrongInOneLine) {
   EXPECT_THAT(complaint({"try", "--gruop_size=1"}), HasSubstr("did you mean --group_size?"));
   EXPECT_THAT(complaint({"try", "--zebra"}),
               AllOf(HasSubstr("unknown flag --zebra"), Not(HasSubstr("mean"))));
-  EXPECT_THAT(complaint({"try", "--g", "1"}), HasSubstr("--gain or --group_size"));
+  EXPECT_THAT(complaint({"try", "--g", "1"}), HasSubstr("--group_size or --gain"));
   EXPECT_THAT(complaint({"try", "-qmode"}), HasSubstr("-qmode needs a value"));
   EXPECT_THAT(complaint({"try", "-qmode", "-kv"}), HasSubstr("-qmode needs a value"));
   EXPECT_THAT(complaint({"try", "-G", "1.5"}), HasSubstr("--group_size takes a whole number"));
