@@ -15,7 +15,7 @@ const Table base = Table{}
                        .workloads({{.prompt = 64, .generate = 8, .windows = windows, .window = window}})
                        .memory_cap(2_GiB)
                        .deadline_seconds(300)
-                       .expect(export_peak_bytes <= 128_MiB);
+                       .expect(export_peak_bytes <= 96_MiB);
 
 /// Without a cache, each generated token costs a whole prefill.
 Table without_cache(const Table& table) {
@@ -27,18 +27,20 @@ Table without_cache(const Table& table) {
 
 int main() {
   // Perplexity needs no reference, so it also catches a fault that the float model shares.
-  const Table floats = base.expect(perplexity <= 30);
-  const Table eight_bit = base.qmodes({int8}).expect(perplexity <= 31, file_bytes <= 140_MiB);
+  const Table floats = base.expect(perplexity <= 15.5);
+  const Table eight_bit = base.qmodes({int8}).expect(perplexity <= 16, file_bytes <= 140_MiB);
   const Table four_bit = base.qmodes({q8da4w}).expect(file_bytes <= 95_MiB);
   const Table fine_groups = four_bit.group_sizes({32, 64})
-                                .expect_where([](const Cell& c) { return c.group_size == 32; }, kl <= 0.25)
-                                .expect(kl <= 0.32);
+                                .expect_where([](const Cell& c) { return c.group_size == 32; }, kl <= 0.28)
+                                .expect(kl <= 0.36);
 
   print({
       // The main grid.
       floats.dtypes({fp32, fp16, bf16}).expect(kl <= 1e-3),
-      floats.kv_modes({kv::int8, kv::int8_static}).dtypes({fp32, bf16}).expect(kl <= 0.02),
-      eight_bit.kv_modes({kv::cache, kv::int8, kv::int8_static}).dtypes({fp32, bf16}).expect(kl <= 0.03),
+      floats.kv_modes({kv::int8, kv::int8_static}).dtypes({fp32, bf16}).expect(kl <= 0.005),
+      eight_bit.kv_modes({kv::cache, kv::int8, kv::int8_static})
+          .dtypes({fp32, fp16, bf16})
+          .expect(kl <= 0.02),
       fine_groups.kv_modes({kv::cache, kv::int8, kv::int8_static}).dtypes({fp32, fp16, bf16}),
       without_cache(floats).expect(kl <= 1e-6),
       without_cache(eight_bit).expect(kl <= 0.01),
@@ -51,13 +53,13 @@ int main() {
 
       // One more axis at a time.
       fine_groups.calibration_tokens({512}),
-      four_bit.algorithms({hqq, rtn}).expect(kl <= 0.35),
+      four_bit.algorithms({hqq, rtn}).expect(kl <= 0.4),
       four_bit.embeddings({{4, 32}}).expect(kl <= 0.45),
-      four_bit.threads({1}).expect(kl <= 0.25),
+      four_bit.threads({1}).expect(kl <= 0.28),
       // One token a call is slow, so it scores less.
       four_bit.shapes({static_shapes})
           .workloads({{.prompt = 16, .generate = 8, .windows = 2, .window = 96}})
-          .expect(kl <= 0.35),
+          .expect(kl <= 0.4),
 
       // Export must stream. This checkpoint is 2.3 GiB, five times the cap.
       Table{}

@@ -39,6 +39,14 @@ bool is_accuracy(const Expectation& expectation) {
   return metric != nullptr && (metric->aspect == Aspect::accuracy || metric->aspect == Aspect::agreement);
 }
 
+/// "./llama/" and "llama" are one folder, and must share one history.
+std::string plain_spelling(const std::string& model) {
+  std::error_code not_a_path;
+  return fs::is_directory(model, not_a_path)
+             ? (fs::path(model) / "").lexically_normal().parent_path().string()
+             : model;
+}
+
 /// A built-in matrix's numbers were found on its own model and text, and mean nothing on others. A user's
 /// matrix may well be written for what the command line gives, so its numbers stay. Returns whether any was
 /// dropped.
@@ -47,6 +55,7 @@ bool apply(const MatrixOptions& options, bool builtin, Cell& cell) {
     return !value.empty() && std::exchange(cell.settings[key], value) != value;
   };
   const bool new_model = !cell.setting("model").starts_with("random:") && replace("model", options.model);
+  replace("model", plain_spelling(cell.setting("model")));
   const bool new_text = replace("text", options.text);
   const bool new_calibration = replace("calibration_file", options.calibration_file);
   if (!builtin) return false;

@@ -42,7 +42,8 @@ std::vector<std::string> resume_keys(const Matrix& matrix, const Runner& runner)
 std::optional<RunRecord> run_to_resume(const Store& store, const RunRecord& wanted) {
   for (const RunRecord& run :
        store.runs({.kinds = {wanted.kind}, .matrix = wanted.matrix, .device = wanted.device})) {
-    if (run.commit == wanted.commit && run.uncommitted == wanted.uncommitted && run.os == wanted.os)
+    if (run.commit == wanted.commit && run.uncommitted == wanted.uncommitted && run.os == wanted.os &&
+        run.detail == wanted.detail)
       return run;
   }
   return std::nullopt;

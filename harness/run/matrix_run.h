@@ -11,9 +11,9 @@
 namespace assay {
 
 struct RunOptions {
-  /// Goes on with the latest run of this kind, matrix, commit and device, if there is one. A cell is measured
-  /// again only if it is missing, or its worker, checkpoint, settings, tokens, limits or expectations
-  /// changed.
+  /// Goes on with the latest run of this kind, matrix, commit, device and detail, if there is one. A cell is
+  /// measured again only if it is missing, or its worker, checkpoint, settings, tokens, limits or
+  /// expectations changed.
   bool resume = false;
 
   /// Asked before each cell. Once it says so, the run ends unfinished. May be empty.

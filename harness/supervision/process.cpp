@@ -22,6 +22,10 @@ using namespace std::chrono_literals;
 constexpr std::size_t max_log = 16 << 10;
 constexpr std::size_t max_output = 256 << 20;
 
+/// A wait this long means that the harness itself was suspended, as by Ctrl-Z, which is not the child's
+/// fault.
+constexpr double suspended_seconds = 5;
+
 /// What C++, Python, Rust and the C library say as they give up for lack of memory.
 constexpr const char* allocation_failures[] = {"std::bad_alloc",       "MemoryError",
                                                "memory allocation of", "Cannot allocate memory",
@@ -83,11 +87,13 @@ void Process::stop() {
 
 void Process::wait_until(const std::function<bool()>& done) {
   if (std::exchange(stopped_, false)) child_.signal(SIGCONT);
-  const double deadline = seconds() + limits_.seconds;
+  double deadline = seconds() + limits_.seconds;
   while (!done() && !ending_) {
     throw_if_interrupted();
+    const Stopwatch wait;
     // Once the output has closed, the exit is a moment away, and no descriptor will announce it.
     transfer(child_.output.is_open() ? interval_ : 1ms);
+    if (wait.seconds() > suspended_seconds) deadline += wait.seconds();
     watch(deadline);
   }
 }

@@ -178,6 +178,11 @@ TEST_F(LoadMatrix, DropsABuiltinsNumbersOnlyWhereTheyNoLongerApply) {
   EXPECT_EQ(std::ranges::count(on_other_text, "kl", &assay::Expectation::metric), 0);
 }
 
+TEST_F(LoadMatrix, GivesAFolderOneIdentityHoweverItIsTyped) {
+  const std::string folder = scratch.write("llama/config.json", "{}").parent_path();
+  EXPECT_EQ(load_matrix("smoke", {.model = folder + "/./"}).cells[0].setting("model"), folder);
+}
+
 TEST_F(LoadMatrix, NamesAMistake) {
   EXPECT_THAT(refusal([] { load_matrix("smok"); }), HasSubstr("did you mean smoke"));
   EXPECT_THAT(refusal([] { load_matrix("absent.cpp"); }), HasSubstr("absent.cpp: No such file"));
