@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "assay/backends/native/native.h"
 #include "assay/backends/portable/portable.h"
 #include "assay/backends/xnnpack/xnnpack.h"
 #include "assay/runtime/error.h"
@@ -13,6 +14,7 @@ namespace assay {
 std::span<const Backend> backends() {
   // In the order of preference; the last runs everything.
   static const std::array list{
+      native_backend,
       xnnpack_backend,
       portable_backend,
   };

@@ -5,8 +5,7 @@
 #include <map>
 
 #include "assay/backends/cpu/executor.h"
-#include "assay/backends/portable/portable.h"
-#include "assay/backends/xnnpack/xnnpack.h"
+#include "assay/backends/native/native.h"
 #include "assay/exporters/model/decoder.h"
 #include "assay/exporters/quantization/encoder.h"
 #include "assay/runtime/calls.h"
@@ -45,7 +44,7 @@ class Pass {
         graph_(graph),
         options_(options),
         pool_(options.threads),
-        kernels_(xnnpack_kernels != nullptr ? xnnpack_kernels(pool_) : portable_kernels(pool_)) {
+        kernels_(native_kernels(pool_)) {
     for (const std::vector<Token>& tokens : sequences) embed(tokens);
   }
 
@@ -107,6 +106,7 @@ class Pass {
 
 FloatModel::FloatModel(const Checkpoint& checkpoint)
     : checkpoint_(checkpoint), graph_(build_decoder(checkpoint.config())) {
+  native_backend.lower(graph_);
   graph_.validate();
 }
 

@@ -13,6 +13,7 @@ foreach(layer runtime backends exporters results harness)
   target_link_libraries(${layer}_tests PRIVATE assay_${layer} GTest::gmock_main nlohmann_json::nlohmann_json)
   add_test(NAME ${layer} COMMAND ${layer}_tests --gtest_brief=1)
 endforeach()
+target_link_libraries(backends_tests PRIVATE assay_exporters)
 add_dependencies(harness_tests assay)
 
 # Each benchmarks/<name>.cpp is a Google Benchmark program, <name>, built by the target `benchmarks`.

@@ -7,7 +7,7 @@
 namespace assay {
 
 /// The instruction sets that each *.simd.cpp is compiled for. The baseline is SSE2 or NEON.
-enum class Isa : std::uint8_t { baseline, avx2, avx512 };
+enum class Isa : std::uint8_t { baseline, avx2, avx_vnni, avx512, neon_dot, neon_i8mm };
 
 std::string_view name_of(Isa isa);
 
@@ -25,7 +25,11 @@ template <class Table>
 Table compiled_for([[maybe_unused]] Isa isa) {
 #ifdef __x86_64__
   if (isa == Isa::avx2) return compiled<Table, Isa::avx2>();
+  if (isa == Isa::avx_vnni) return compiled<Table, Isa::avx_vnni>();
   if (isa == Isa::avx512) return compiled<Table, Isa::avx512>();
+#elif defined(__aarch64__)
+  if (isa == Isa::neon_dot) return compiled<Table, Isa::neon_dot>();
+  if (isa == Isa::neon_i8mm) return compiled<Table, Isa::neon_i8mm>();
 #endif
   return compiled<Table, Isa::baseline>();
 }

@@ -34,11 +34,27 @@ bool spin_until(Ready ready) {
 
 }  // namespace
 
+bool ThreadPool::Share::empty() const {
+  const std::uint64_t range = tasks;
+  return static_cast<std::uint32_t>(range) == range >> 32;
+}
+
+int ThreadPool::Share::claim(bool from_end) {
+  std::uint64_t range = tasks.load(std::memory_order_relaxed);
+  while (static_cast<std::uint32_t>(range) != range >> 32) {
+    const std::uint64_t rest = from_end ? range - (1ULL << 32) : range + 1;
+    if (tasks.compare_exchange_weak(range, rest, std::memory_order_acquire))
+      return static_cast<int>(from_end ? rest >> 32 : range);
+  }
+  return -1;
+}
+
 ThreadPool::ThreadPool(int threads) {
   if (threads < 0 || threads > most_threads) {
     throw InputError("the thread count must be from 1 to {}, not {}", most_threads, threads);
   }
   if (threads == 0) threads = default_threads();
+  shares_ = std::vector<Share>(threads);
   workers_.reserve(threads);
   try {
     for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
@@ -60,11 +76,13 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run(int tasks, const void* body, Call call) {
-  tasks_ = tasks;
   body_ = body;
   call_ = call;
   finished_.store(0, std::memory_order_relaxed);
-  unclaimed_ = tasks;
+  const std::uint64_t threads = shares_.size();
+  const auto start = [&](std::uint64_t thread) { return (thread * tasks + threads - 1) / threads; };
+  for (std::uint64_t thread = threads; thread-- > 0;)
+    shares_[thread].tasks = start(thread) | start(thread + 1) << 32;
   if (sleepers_ > 0) {
     ++alarm_;
     alarm_.notify_all();
@@ -81,22 +99,22 @@ void ThreadPool::run(int tasks, const void* body, Call call) {
 // The loop's description is read only after a claim, and cannot change until that task is reported finished.
 void ThreadPool::work(int thread) {
   int done = 0;
-  for (int left = unclaimed_.load(std::memory_order_relaxed); left > 0;) {
-    if (!unclaimed_.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) continue;
-    try {
-      if (!failed_.load(std::memory_order_relaxed)) call_(body_, tasks_ - left, thread);
-    } catch (...) {
-      if (!failed_.exchange(true)) failure_ = std::current_exception();
+  for (std::size_t i = 0; i < shares_.size(); ++i) {
+    Share& share = shares_[(thread + i) % shares_.size()];
+    for (int task = share.claim(i > 0); task >= 0; task = share.claim(i > 0), ++done) {
+      try {
+        if (!failed_.load(std::memory_order_relaxed)) call_(body_, task, thread);
+      } catch (...) {
+        if (!failed_.exchange(true)) failure_ = std::current_exception();
+      }
     }
-    ++done;
-    --left;
   }
   if (done > 0) finished_.fetch_add(done, std::memory_order_release);
 }
 
 void ThreadPool::serve(int thread) {
   using Clock = std::chrono::steady_clock;
-  const auto wanted = [&] { return unclaimed_ > 0 || stopping_; };
+  const auto wanted = [&] { return !shares_[thread].empty() || stopping_; };
   while (!stopping_) {
     work(thread);
     if (spin_until(wanted)) continue;

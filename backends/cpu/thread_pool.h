@@ -8,8 +8,9 @@
 
 namespace assay {
 
-/// Runs loops of small tasks. Threads claim tasks one at a time, and a loop ends when its tasks do, so a slow
-/// core takes fewer and a thread that has lost its core holds up nothing that it has not claimed.
+/// Runs loops of small tasks. Each thread works through a consecutive share, which keeps its reads of memory
+/// in one stream, then takes from the ends of the others'. A loop ends when its tasks do, so a slow core does
+/// fewer, and a thread that has lost its core holds up no more than the task that it is in.
 class ThreadPool {
  public:
   /// The caller counts as one of the threads. 0 means default_threads().
@@ -35,14 +36,21 @@ class ThreadPool {
  private:
   using Call = void (*)(const void* body, int task, int thread);
 
+  /// The unclaimed tasks of one thread: the first in the low half, and the end in the high half.
+  struct alignas(64) Share {
+    std::atomic<std::uint64_t> tasks = 0;
+
+    bool empty() const;
+    /// A task, or -1 when none is left.
+    int claim(bool from_end);
+  };
+
   void run(int tasks, const void* body, Call call);
   void work(int thread);
   void serve(int thread);
   void stop();
 
-  // One cache line, so that claiming a task brings its description along.
-  alignas(64) std::atomic<int> unclaimed_ = 0;
-  int tasks_ = 0;
+  std::vector<Share> shares_;
   const void* body_ = nullptr;
   Call call_ = nullptr;
 

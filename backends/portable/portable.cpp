@@ -116,7 +116,8 @@ class PortableKernels : public Kernels {
   void attention(Rows q, Rows k, Rows v, KvCache& cache, int position, Rows y) override {
     const auto [kv_heads, dim, capacity] = cache.shape();
     const int end = position + k.count;
-    scratch_.resize(2ULL * end * dim + capacity);
+    scratch_.reserve((2ULL * dim + 1) * capacity);
+    scratch_.resize((2ULL * dim + 1) * end);
     const Rows keys{scratch_.data(), end, dim};
     const Rows values{keys[end].data(), end, dim};
     const int group = q.width / k.width;

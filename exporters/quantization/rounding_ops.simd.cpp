@@ -8,7 +8,6 @@ namespace {
 
 constexpr int batch = 4;  ///< Candidates tried in one pass over a group, to hide the latency of its sums.
 constexpr int search_batches = 4;
-constexpr int search_refinements = 2;
 constexpr int hqq_iterations = 20;
 
 /// By bit width: the span of the grid, in standard deviations, that rounds Gaussian weights best.
@@ -168,7 +167,8 @@ class GroupRounder {
       }
       best = better(best, best_refit(candidates));
     }
-    return iterate(best, search_refinements);
+    // A coarse grid's best scale is a broad optimum that refitting creeps towards.
+    return iterate(best, job_.bits <= 3 ? 6 : 2);
   }
 
   Fit search() const {

@@ -14,6 +14,11 @@ namespace {
 
 constexpr std::array<std::string_view, 4> kv_names{"off", "kv", "kv8", "kv8static"};
 constexpr std::array<std::string_view, 3> algorithm_names{"search", "hqq", "rtn"};
+// Lloyd's optimum for groups of 32 Gaussian weights with searched, signed scales. It is rounded to six bits,
+// because AVX2 multiplies those nearly as fast as four.
+constexpr std::array<std::int8_t, 16> nonlinear_levels{-32, -25, -20, -16, -12, -9, -6, -3,
+                                                       0,   3,   6,   9,   12,  16, 21, 27};
+
 constexpr int longest_context = 1 << 20;
 
 int choose(std::string_view key, std::string_view value, std::span<const std::string_view> choices) {
@@ -59,6 +64,12 @@ Scheme scheme_of(const std::string& qmode, int group) {
   if (qmode == "int8") return {.bits = 8};
   if (qmode == "4w") return {.bits = 4, .group = group};
   if (qmode == "8da4w") return {.bits = 4, .group = group, .activation_bits = 8};
+  if (qmode == "8da4nl") {
+    return {.bits = 4,
+            .group = group,
+            .levels = {nonlinear_levels.begin(), nonlinear_levels.end()},
+            .activation_bits = 8};
+  }
   for (int bits = 1; bits <= 8; ++bits) {
     if (qmode == fmt::format("torchao:8da{}w", bits))
       return {.bits = bits, .group = group, .activation_bits = 8};
@@ -67,7 +78,8 @@ Scheme scheme_of(const std::string& qmode, int group) {
     }
   }
   throw InputError(
-      "qmode '{}' is not one of none, int8, 8da4w, 4w, torchao:8da1w to 8da8w, torchao:fpa1w to fpa7w",
+      "qmode '{}' is not one of none, int8, 8da4w, 8da4nl, 4w, torchao:8da1w to 8da8w, torchao:fpa1w to "
+      "fpa7w",
       qmode);
 }
 

@@ -1,7 +1,15 @@
 #pragma once
 
 // Vectors of the instruction set being compiled for. Only *.simd.cpp files include this. Arithmetic is the
-// compiler's own vector syntax; an instruction set supplies the few primitives that it cannot express.
+// compiler's own vector syntax; an instruction set supplies the few primitives that it cannot express:
+//
+//   fma, min, max, load_fp16, load_uint16, load_int8, store_int8
+//   lookup(table, index)  bytes of a 16-byte table, in each 16 bytes of the vector; 0 for a negative index
+//   Dot<bits>             sums of the products of the four bytes in each lane, for weights of that many bits:
+//     unsigned_weights      whether add() takes codes as they are, or else with their zero code removed
+//     steps                 how many add()s the running sums can hold, their true total being in range
+//     add(sums, w, x)       adds the products of weights and int8 inputs
+//     widen(sums)           the running sums as int32
 
 #include <cstddef>
 #include <cstdint>
@@ -36,6 +44,7 @@ constexpr int lanes = 4;
 using Floats [[gnu::vector_size(4 * lanes)]] = float;
 using Ints [[gnu::vector_size(4 * lanes)]] = std::int32_t;
 using Words [[gnu::vector_size(4 * lanes)]] = std::uint32_t;
+using Bytes [[gnu::vector_size(4 * lanes)]] = std::int8_t;
 
 template <class To, class From>
 ASSAY_INLINE To as(From from) {
