@@ -56,6 +56,10 @@ class HistoryLoader {
         Query(store_, fmt::format("SELECT {}, id FROM metrics WHERE ? IN ('', name)", metric_columns),
               filter_.metric)
             .all([](Query& row) { return std::pair{read_metric(row), row.integer()}; });
+    if (metrics.empty() && !filter_.metric.empty()) {
+      throw std::invalid_argument(
+          fmt::format("{} has no metric '{}'", store_.path().string(), filter_.metric));
+    }
     std::ranges::sort(metrics, shown_before, [](const auto& keyed) -> const Metric& { return keyed.first; });
     for (const auto& [metric, key] : metrics) {
       metrics_[key] = history_.metrics.size();

@@ -53,6 +53,7 @@ struct History {
   std::vector<CellHistory> cells;  ///< As they first appeared.
 };
 
+/// Throws std::invalid_argument when the filter names a metric that was never stored.
 History load_history(const Store& store, const HistoryFilter& filter = {});
 
 /// Where a run stands in history: its commit's time, or without one, its start.

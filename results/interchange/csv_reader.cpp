@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <deque>
 #include <map>
 
 #include "assay/results/interchange/readers.h"
@@ -15,24 +16,38 @@ namespace {
 
 using Row = std::vector<std::string>;
 
-/// One row a line, blank lines included, so that messages can count them. Fields are trimmed.
-std::vector<Row> split_rows(std::string_view text, char delimiter) {
+/// Gives `visit` each row with its number, blank ones included. Fields are trimmed.
+void for_each_row(std::string_view text, char delimiter,
+                  const std::function<void(const Row&, std::size_t)>& visit) {
+  constexpr std::size_t chunk_size = 1 << 16;
+  constexpr std::size_t most_fields = 1 << 14;  // A spreadsheet's limit.
   const auto on_field = [](void* field, std::size_t size, void* rows) {
-    std::string& text = static_cast<std::vector<Row>*>(rows)->back().emplace_back();
+    std::string& text = static_cast<std::deque<Row>*>(rows)->back().emplace_back();
     if (size > 0) text.assign(static_cast<const char*>(field), size);
-    boost::trim(text);
+    boost::trim_if(text, [](char c) { return c == ' ' || c == '\t'; });
   };
-  const auto on_row = [](int, void* rows) { static_cast<std::vector<Row>*>(rows)->emplace_back(); };
+  const auto on_row = [](int, void* rows) { static_cast<std::deque<Row>*>(rows)->emplace_back(); };
 
-  std::vector<Row> rows(1);
   csv_parser parser{};
   csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
+  const std::unique_ptr<csv_parser, decltype(&csv_free)> owner(&parser, csv_free);
   csv_set_delim(&parser, delimiter);
-  const bool whole = csv_parse(&parser, text.data(), text.size(), on_field, on_row, &rows) == text.size() &&
-                     csv_fini(&parser, on_field, on_row, &rows) == 0;
-  csv_free(&parser);
-  if (!whole) throw std::invalid_argument(fmt::format("row {} has a stray or unclosed quote", rows.size()));
-  return rows;
+  csv_set_blk_size(&parser, chunk_size);
+  std::deque<Row> rows(1);  // The last is still being read.
+  std::size_t number = 1;
+  for (bool ended = false; !ended;) {
+    const std::string_view chunk = text.substr(0, chunk_size);
+    text.remove_prefix(chunk.size());
+    ended = chunk.empty();
+    const bool valid =
+        ended ? csv_fini(&parser, on_field, on_row, &rows) == 0
+              : csv_parse(&parser, chunk.data(), chunk.size(), on_field, on_row, &rows) == chunk.size();
+    for (; rows.size() > 1; rows.pop_front()) visit(rows.front(), number++);
+    if (!valid) throw std::invalid_argument(fmt::format("row {} has a stray or unclosed quote", number));
+    if (rows.back().size() > most_fields) {
+      throw std::invalid_argument(fmt::format("row {} has more than {} fields", number, most_fields));
+    }
+  }
 }
 
 class Header {
@@ -135,21 +150,20 @@ char delimiter_of(std::string_view text) {
 }  // namespace
 
 std::vector<ImportedRun> read_csv_results(std::string_view text, const ImportOptions& options) {
-  const std::vector<Row> rows = split_rows(text, delimiter_of(text));
   std::optional<Header> header;
   RunCollector collector;
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    if (std::ranges::all_of(rows[i], &std::string::empty)) continue;
+  for_each_row(text, delimiter_of(text), [&](const Row& row, std::size_t number) {
+    if (std::ranges::all_of(row, &std::string::empty)) return;
     if (!header) {
-      header.emplace(rows[i]);
-      continue;
+      header.emplace(row);
+      return;
     }
     try {
-      read_row(*header, rows[i], options, collector);
+      read_row(*header, row, options, collector);
     } catch (const std::invalid_argument& error) {
-      throw std::invalid_argument(fmt::format("row {}: {}", i + 1, error.what()));
+      throw std::invalid_argument(fmt::format("row {}: {}", number, error.what()));
     }
-  }
+  });
   return std::move(collector).runs();
 }
 

@@ -9,34 +9,39 @@
 namespace assay {
 namespace {
 
-// Each `..._key` finds or makes a row. RETURNING is silent after DO NOTHING, hence the idle updates.
+/// The id of the row that `select` finds, after running `insert` if there is none. Both take `values`.
+template <class... Values>
+std::int64_t key_of(const Store& store, const char* select, const char* insert, const Values&... values) {
+  if (const std::int64_t key = Query(store, select, values...).run(); key != 0) return key;
+  Query(store, insert, values...).run();
+  return Query(store, select, values...).run();
+}
 
 std::int64_t cell_key(const Store& store, const CellRecord& cell) {
-  return Query(store,
-               "INSERT INTO cells VALUES (NULL, ?1, ?2) ON CONFLICT DO UPDATE SET settings = ?2 RETURNING id",
-               cell.identity(), encode(cell.settings))
-      .run();
+  return key_of(store, "SELECT id FROM cells WHERE (identity, settings) = (?, ?)",
+                "INSERT INTO cells VALUES (NULL, ?1, ?2) ON CONFLICT DO UPDATE SET settings = ?2",
+                cell.identity(), encode(cell.settings));
 }
 
 std::int64_t conditions_key(const Store& store, const Conditions& conditions) {
-  return Query(store,
-               "INSERT INTO conditions VALUES (NULL, ?, ?, ?, ?, ?, ?) "
-               "ON CONFLICT DO UPDATE SET threads = threads RETURNING id",
-               conditions.device, conditions.os, conditions.threads, conditions.text, conditions.method,
-               conditions.reference)
-      .run();
+  return key_of(
+      store,
+      "SELECT id FROM conditions WHERE (device, os, threads, text, method, reference) = (?, ?, ?, ?, ?, ?)",
+      "INSERT INTO conditions VALUES (NULL, ?, ?, ?, ?, ?, ?)", conditions.device, conditions.os,
+      conditions.threads, conditions.text, conditions.method, conditions.reference);
 }
 
 /// The latest declaration wins, so that a changed floor does not split a metric's history.
 std::int64_t metric_key(const Store& store, const Metric& metric) {
-  return Query(
-             store,
-             "INSERT INTO metrics VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE "
-             "SET aspect = ?4, deterministic = ?5, floor = ?6, absolute_floor = ?7, title = ?8 RETURNING id",
-             metric.name, metric.unit, std::string(to_string(metric.better)),
-             std::string(to_string(metric.aspect)), int{metric.deterministic}, metric.floor,
-             metric.absolute_floor, metric.title)
-      .run();
+  return key_of(store,
+                "SELECT id FROM metrics "
+                "WHERE (name, unit, better, aspect, deterministic, floor, absolute_floor, title) = (?, ?, ?, "
+                "?, ?, ?, ?, ?)",
+                "INSERT INTO metrics VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE "
+                "SET aspect = ?4, deterministic = ?5, floor = ?6, absolute_floor = ?7, title = ?8",
+                metric.name, metric.unit, std::string(to_string(metric.better)),
+                std::string(to_string(metric.aspect)), int{metric.deterministic}, metric.floor,
+                metric.absolute_floor, metric.title);
 }
 
 Conditions with_device(const Store& store, std::int64_t run, Conditions conditions) {
@@ -85,11 +90,11 @@ void Store::add_cell(const std::string& run_id, const CellRecord& cell) {
           "AND conditions IN (SELECT id FROM conditions WHERE device = ?)",
           run, key, conditions.device)
         .run();
-    const std::int64_t result =
-        Query(*this, "INSERT INTO results VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id", run, key,
-              conditions_key(*this, conditions), std::string(to_string(cell.status)), cell.name, cell.stage,
-              cell.message, cell.resume_key)
-            .run();
+    Query(*this, "INSERT INTO results VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", run, key,
+          conditions_key(*this, conditions), std::string(to_string(cell.status)), cell.name, cell.stage,
+          cell.message, cell.resume_key)
+        .run();
+    const std::int64_t result = database_->getLastInsertRowid();
     add_measurements(*this, result, cell);
     Query(*this, "INSERT INTO diagnostics VALUES (?, ?, ?, ?, ?)", result, encode(cell.stages),
           encode(cell.trace), cell.log, cell.detail)

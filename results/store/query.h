@@ -19,8 +19,15 @@ class Query {
  public:
   template <class... Parameters>
   Query(const Store& store, const std::string& sql, const Parameters&... parameters)
-      : statement_(store.database(), sql) {
+      : store_(store), held_(take(store, sql)), statement_(*held_.mapped()) {
     if constexpr (sizeof...(parameters) > 0) SQLite::bind(statement_, parameters...);
+  }
+  Query(const Query&) = delete;
+  Query& operator=(const Query&) = delete;
+
+  ~Query() {
+    statement_.tryReset();
+    store_.idle_.insert(std::move(held_));
   }
 
   /// Moves to the next row; false after the last.
@@ -54,7 +61,15 @@ class Query {
   }
 
  private:
-  SQLite::Statement statement_;
+  static Store::Statements::node_type take(const Store& store, const std::string& sql) {
+    if (auto idle = store.idle_.extract(sql)) return idle;
+    return store.idle_.extract(
+        store.idle_.emplace(sql, std::make_unique<SQLite::Statement>(store.database(), sql)));
+  }
+
+  const Store& store_;
+  Store::Statements::node_type held_;
+  SQLite::Statement& statement_;
   int column_ = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,7 +12,8 @@
 
 namespace SQLite {
 class Database;
-}
+class Statement;
+}  // namespace SQLite
 
 namespace assay {
 
@@ -64,8 +66,12 @@ class Store {
   SQLite::Database& database() const { return *database_; }
 
  private:
+  friend class Query;
+  using Statements = std::multimap<std::string, std::unique_ptr<SQLite::Statement>>;
+
   std::filesystem::path path_;
   std::unique_ptr<SQLite::Database> database_;
+  mutable Statements idle_;  ///< By their SQL. Compiling a statement costs far more than running it.
 };
 
 }  // namespace assay

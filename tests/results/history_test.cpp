@@ -126,6 +126,7 @@ TEST_F(HistoryTest, NamesTheFirstCommitAtTheNewLevel) {
     run.started = night_run(99 - night).started;
     add(run, "decode_tok_s", rates[night]);
   }
+  add(night_run(30), "kl", 1);
   const nlohmann::json found = changes();
   ASSERT_EQ(found.size(), 1);
   EXPECT_EQ(found[0]["cell"], "a");

@@ -56,6 +56,7 @@ TEST(ImportCsv, NamesTheRowAndTheCause) {
   EXPECT_THAT(refusal_of("time,value\n1,2\n"), HasSubstr("no 'commit' column"));
   EXPECT_THAT(refusal_of("time,commit,value,Value\n"), HasSubstr("two columns are named 'value'"));
   EXPECT_THAT(refusal_of("time,commit,value\n"), HasSubstr("no results"));
+  EXPECT_THAT(refusal_of(std::string(100000, ',')), HasSubstr("more than 16384 fields"));
   EXPECT_THAT(refusal_of(" \n"), HasSubstr("empty"));
 }
 

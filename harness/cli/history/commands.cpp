@@ -158,8 +158,7 @@ Command changes_command() {
 }
 
 std::vector<ImportedRun> read_import_file(const fs::path& path, ImportOptions options) {
-  constexpr std::size_t largest = std::size_t{64} << 20;
-  const std::string text = read_text(path, largest);
+  const std::string text = read_text(path);
   if (options.name.empty()) options.name = path.stem();
   struct stat status{};
   options.time = stat(path.c_str(), &status) == 0 ? status.st_mtime : unix_now();

@@ -18,6 +18,18 @@ function drawCharts(container, charts) {
   charts.forEach(({ config }, i) => new Chart(canvases[i], config));
 }
 
+/** Axis options that put the ticks of a size on round numbers of KiB, MiB or GiB. */
+const roundSizes = (metric) => (metric.unit !== "B" ? {} : {
+  afterBuildTicks(axis) {
+    const [, size] = scaleOf("B").findLast(([, size]) => axis.max >= size) ?? ["B", 1];
+    const rough = (axis.max - axis.min) / size / 4;
+    const decade = 10 ** Math.floor(Math.log10(rough));
+    const step = size * decade * [1, 2, 5, 10].find((factor) => factor * decade >= rough);
+    const first = Math.ceil(axis.min / step);
+    axis.ticks = [0, 1, 2, 3, 4].map((i) => ({ value: (first + i) * step })).filter(({ value }) => value <= axis.max);
+  },
+});
+
 /** A plugin that draws vertical lines, each {x, colour, dashed}. */
 const verticalLines = (lines) => ({
   id: "verticalLines",
@@ -68,7 +80,7 @@ function historyChart(cell, series) {
       scales: {
         x: { type: "linear", min: 0, max: points.length - 1, offset: points.length === 1, grid: { display: false },
           ticks: { maxTicksLimit: 4, maxRotation: 0, precision: 0, align: "inner", callback: tickAt } },
-        y: { suggestedMin: level >= 0 ? Math.max(0, level - margin) : level - margin,
+        y: { ...roundSizes(metric), suggestedMin: level >= 0 ? Math.max(0, level - margin) : level - margin,
           suggestedMax: metric.unit === "ratio" ? Math.min(1, level + margin) : level + margin,
           ticks: { maxTicksLimit: 5, callback: (value) => formatValue(value, metric.unit) } },
       },
@@ -134,7 +146,12 @@ function tradeOffChart(shown, accuracy, cost) {
   const valueOn = (metric, value) => formatValue(value, metrics[metric].unit);
   const axis = (metric, more) => ({ title: { display: true, text: metrics[metric].title },
     ticks: { maxTicksLimit: 7, maxRotation: 0, callback: (value) => valueOn(metric, value) }, ...more });
-  const powersOfTen = { type: "logarithmic", ticks: { callback: (value) => (/^1e/.test(value.toExponential()) ? String(value) : null) } };
+  const heights = points.map(({ y }) => y);
+  const spansDecades = lowest > 0 && Math.max(...heights) > 30 * Math.min(...heights);
+  const powersOfTen = {
+    type: "logarithmic",
+    ticks: { callback: (value) => (value.toExponential(2).startsWith("1.00") ? `${value < 1.5 * lowest ? "≤ " : ""}${+value.toPrecision(1)}` : null) },
+  };
   const config = {
     type: "scatter",
     data: { datasets },
@@ -142,7 +159,7 @@ function tradeOffChart(shown, accuracy, cost) {
       onClick(event, [hit]) {
         if (hit) location.hash = cellAddress(datasets[hit.datasetIndex].data[hit.index].cell);
       },
-      scales: { x: axis(cost, { grace: "4%" }), y: axis(accuracy, lowest > 0 ? powersOfTen : {}) },
+      scales: { x: axis(cost, { ...roundSizes(metrics[cost]), grace: "4%" }), y: axis(accuracy, spansDecades ? powersOfTen : { grace: "4%" }) },
       plugins: {
         legend: { position: "bottom", labels: { usePointStyle: true, boxWidth: 7, boxHeight: 7, filter: (item) => item.text } },
         tooltip: { filter: (item) => item.dataset.label, callbacks: {

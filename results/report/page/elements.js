@@ -24,6 +24,11 @@ const scales = [
   [["ns", 1], ["us", 1e3], ["ms", 1e6], ["s", 1e9]],
 ];
 
+const scaleOf = (unit) => scales.find((steps) => steps.some(([name]) => name === unit));
+/** Whether the unit is written differently from one value to the next, and so must stay beside each. */
+const isScaled = (unit) => unit === "ratio" || scaleOf(unit) !== undefined;
+const titleWithUnit = ({ title, unit }) => (unit && !isScaled(unit) ? `${title} (${unit})` : title);
+
 function formatNumber(value, digits) {
   const size = Math.abs(value);
   if (size === 0) return "0";
@@ -34,7 +39,7 @@ function formatNumber(value, digits) {
 function formatValue(value, unit, digits = unit === "" ? 4 : 3) {
   if (!Number.isFinite(value)) return "NaN";
   if (unit === "ratio") return `${formatNumber(100 * value, digits)}%`;
-  const scale = scales.find((steps) => steps.some(([name]) => name === unit));
+  const scale = scaleOf(unit);
   if (!scale || value === 0) return `${formatNumber(value, digits)} ${unit}`.trim();
   const amount = value * scale.find(([name]) => name === unit)[1];
   const [name, size] = scale.findLast(([, size]) => Math.abs(amount) >= size) ?? scale[0];

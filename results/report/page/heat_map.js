@@ -22,12 +22,12 @@ function layOut(shown, chosen) {
     const measured = distinct(shown.flatMap((cell) => cell.series), (series) => series.metric).sort((a, b) => a - b);
     const columns = measured.length > 0 ? measured : [-1];
     return shown.flatMap((cell) =>
-      columns.map((metric) => ({ row: labelOf(cell), column: metrics[metric]?.title ?? "Status", cell, metric })));
+      columns.map((metric) => ({ row: labelOf(cell), column: metrics[metric] ? titleWithUnit(metrics[metric]) : "Status", cell, metric })));
   }
   const metric = Number(chosen);
   const axes = varyingAxes(shown);
   const labelOf = rowLabeller(shown, axes);
-  const columnOf = (cell) => axes.map((axis) => cell.settings[axis] ?? "–").join(" · ") || metrics[metric].title;
+  const columnOf = (cell) => axes.map((axis) => cell.settings[axis] ?? "–").join("\n") || metrics[metric].title;
   return shown.map((cell) => ({ row: labelOf(cell), column: columnOf(cell), cell, metric }));
 }
 
@@ -52,7 +52,7 @@ function shade({ cell, metric: index }, colouring, scale) {
   const value = latestValue(cell, index);
   if (colouring === "value") {
     const badness = Number.isFinite(value) ? scale(value) : 1;
-    return { text: formatValue(value, metric.unit), style: Number.isNaN(badness) ? "" : tinted("accent", 1 - badness) };
+    return { text: formatValue(value, isScaled(metric.unit) ? metric.unit : "", metric.unit ? 3 : 4), style: Number.isNaN(badness) ? "" : tinted("accent", 1 - badness) };
   }
   const before = earlierValue(cell, index, colouring);
   const change = relativeChange(before, value);
@@ -92,11 +92,11 @@ function showHeatMap(shown, flagged) {
   showLegend(colouring);
   if (shown.length === 0) return byId("heat-map").replaceChildren(element("p", { class: "quiet" }, "No cell matches."));
   const tiles = layOut(shown, byId("metric").value);
-  const scaleOf = valueScales(tiles.filter((tile) => metrics[tile.metric]));
+  const shares = valueScales(tiles.filter((tile) => metrics[tile.metric]));
   const columns = distinct(tiles, (tile) => tile.column);
   const rows = [...groupBy(tiles, (tile) => tile.row)].map(([label, inRow]) => {
     const byColumn = groupBy(inRow, (tile) => tile.column);
-    const linksIn = (column) => (byColumn.get(column) ?? []).map((tile) => tileLink(tile, colouring, scaleOf.get(tile.metric), flagged));
+    const linksIn = (column) => (byColumn.get(column) ?? []).map((tile) => tileLink(tile, colouring, shares.get(tile.metric), flagged));
     return element("tr", {}, element("th", { scope: "row", title: label }, label),
       columns.map((column) => element("td", {}, linksIn(column))));
   });

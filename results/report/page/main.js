@@ -27,7 +27,7 @@ function drawDevice() {
 
   const measured = distinct(shown.flatMap((cell) => cell.series), (series) => series.metric).sort((a, b) => a - b);
   const fitsAllMetrics = shown.length <= 24 || varyingAxes(shown).length === 0;
-  setOptions(byId("metric"), [["all", "all metrics"], ...measured.map((metric) => [metric, metrics[metric].title])],
+  setOptions(byId("metric"), [["all", "all metrics"], ...measured.map((metric) => [metric, titleWithUnit(metrics[metric])])],
     fitsAllMetrics ? "all" : metricNamed("decode_tok_s"));
   const firstProblem = shown.find((cell) => cellAddress(cell) === byId("problems").querySelector(".rows a")?.getAttribute("href"));
   setOptions(byId("cell"), shown.map((cell) => [cell.index, cell.name]), (firstProblem ?? shown.find((cell) => cell.series.length > 0))?.index);
