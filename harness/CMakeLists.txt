@@ -10,7 +10,7 @@ target_link_libraries(assay-worker PRIVATE assay_worker)
 assay_sources(sources EXCLUDE "^(protocol|worker)/|main\\.cpp$")
 assay_layer(harness ${sources})
 target_link_libraries(assay_harness PUBLIC assay_worker assay_results
-                                    PRIVATE CLI11::CLI11 CURL::libcurl nlohmann_json::nlohmann_json)
+                                    PRIVATE CLI11::CLI11 CURL::libcurl pugixml::pugixml nlohmann_json::nlohmann_json)
 # The harness waits for its workers, so its compile time matters more than its speed.
 target_compile_options(assay_harness PRIVATE -O1)
 

@@ -18,7 +18,7 @@ namespace assay {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr std::size_t max_kept_builds = 128;
+constexpr std::size_t max_kept_builds = 256;
 constexpr std::size_t log_tail_bytes = 2000;
 
 std::string tail_of(const fs::path& log) {

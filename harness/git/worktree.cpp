@@ -1,6 +1,7 @@
 #include <cstdio>
 
 #include "assay/harness/git/repository.h"
+#include "assay/harness/supervision/interrupt.h"
 #include "assay/runtime/platform/file.h"
 
 // Assay's worktrees are repositories of their own that borrow the user's objects. Unlike `git worktree add`,
@@ -10,13 +11,23 @@ namespace assay {
 namespace fs = std::filesystem;
 namespace {
 
+bool update_from(const fs::path& source, const fs::path& folder, const std::string& path,
+                 const std::string& key) {
+  if (!fs::exists(source / "HEAD")) return false;
+  const Git git(folder);
+  git({"config", key + ".url", source});
+  if (fs::exists(folder / path / ".git")) Git(folder / path)({"remote", "set-url", "origin", source});
+  return git
+      .run({"-c", "protocol.file.allow=always", "submodule", "update", "--force", "--checkout", "--", path})
+      .succeeded;
+}
+
 /// Checks out the submodules below `folder`. The user's own copies in `modules` are tried first: they need no
 /// network or password, and hold commits that have not been pushed.
 void update_submodules(const fs::path& folder, const fs::path& modules) {
   if (!fs::exists(folder / ".gitmodules")) return;
   const Git git(folder);
   git({"submodule", "init"});
-  git({"submodule", "sync"});
   const Git::Words listing = {"config",      "--null",       "--file",
                               ".gitmodules", "--get-regexp", R"(^submodule\..*\.path$)"};
   if (!git.attempt(listing)) return;
@@ -27,12 +38,10 @@ void update_submodules(const fs::path& folder, const fs::path& modules) {
     if (!git({"ls-files", "--stage", "--", path}).starts_with("160000")) continue;  // Listed, but removed.
 
     const fs::path own = modules / key.substr(key.find('.') + 1);
-    const Git::Words update = {"submodule", "update", "--force", "--checkout", "--", path};
-    const Git local =
-        git.with({"GIT_CONFIG_COUNT=2", "GIT_CONFIG_KEY_0=protocol.file.allow", "GIT_CONFIG_VALUE_0=always",
-                  "GIT_CONFIG_KEY_1=url." + own.string() + ".insteadOf",
-                  "GIT_CONFIG_VALUE_1=" + git({"config", key + ".url"})});
-    if (!fs::exists(own / "HEAD") || !local.attempt(update)) git(update);
+    if (!update_from(own, folder, path, key)) {
+      git({"submodule", "sync", "--", path});
+      git({"submodule", "update", "--force", "--checkout", "--", path});
+    }
     update_submodules(folder / path, own / "modules");
   }
 }
@@ -66,6 +75,7 @@ void Repository::check_out(const Commit& commit, const fs::path& folder) const {
     try {
       return switch_to_commit();
     } catch (const std::runtime_error& error) {
+      throw_if_interrupted();
       // A killed run leaves lock files, and the user's garbage collection may take what was checked out.
       std::fprintf(stderr, "note: starting a new worktree, since %s\n", error.what());
     }

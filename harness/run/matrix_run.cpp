@@ -76,6 +76,10 @@ MatrixRun run_matrix(const Matrix& matrix, Runner& runner, Store& store, RunReco
       if (options.out_of_time && options.out_of_time()) return result;
       if (options.starting) options.starting(cell, index);
       CellRecord& record = result.cells.emplace_back(runner.run(cell).record);
+      if (record.status == CellStatus::timed_out && options.out_of_time && options.out_of_time()) {
+        result.cells.pop_back();  // The run's own deadline cut it short, so it has not failed.
+        return result;
+      }
       record.conditions.device = result.run.device;
       record.conditions.os = result.run.os;
       record.resume_key = keys[index];

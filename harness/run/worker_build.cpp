@@ -1,5 +1,7 @@
 #include "assay/harness/run/worker_build.h"
 
+#include <algorithm>
+
 #include "assay/runtime/hash.h"
 
 namespace assay {
@@ -9,6 +11,7 @@ Launch WorkerBuild::launch(const Cell& cell) const {
   Launch launch{.command = cell.worker, .directory = directory, .limits = cell.limits};
   if (!cell.wrapper().empty()) launch.command = {worker_executable(), cell.wrapper()};
   if (launch.command.empty()) launch.command = {fs::absolute(executable)};
+  if (seconds_left) launch.limits.seconds = std::min(launch.limits.seconds, seconds_left());
   return launch;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 
 #include "assay/harness/installation.h"
@@ -13,6 +14,7 @@ namespace assay {
 struct WorkerBuild {
   std::filesystem::path executable = worker_executable();  ///< Its assay-worker. Only models' cells need one.
   std::filesystem::path directory;  ///< Where its workers and commands run; empty for the current directory.
+  std::function<double()> seconds_left;  ///< When given, no request to a worker may take longer.
 
   /// How to start a cell's worker:
   ///   - the command that the cell names, if any;

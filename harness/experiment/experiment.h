@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "assay/harness/experiment/finding.h"
+#include "assay/harness/experiment/question.h"
+#include "assay/harness/run/runner.h"
+
+namespace assay {
+
+struct PlannedCell {
+  Cell cell;
+  BothSides<bool> present = {true, true};  ///< Whether each side's matrix has it.
+};
+
+/// The one paired experiment, on which every verdict rests. It exports and scores each cell once, then
+/// launches the undecided ones again and again, until each has a verdict or the question's limits are
+/// reached. The two runners should share an Instrument.
+Comparison run_experiment(const std::vector<PlannedCell>& cells, Runner& base, Runner& head,
+                          const Question& question);
+
+}  // namespace assay

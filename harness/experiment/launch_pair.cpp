@@ -1,0 +1,77 @@
+#include "assay/harness/experiment/launch_pair.h"
+
+#include <chrono>
+#include <cmath>
+#include <random>
+
+namespace assay {
+namespace {
+
+// Three pairs are the fewest of which one disturbed pair can be dropped.
+constexpr int min_slice_pairs = 3;
+constexpr int max_slice_pairs = 30;
+constexpr double slicing_per_launching = 1.5;
+
+constexpr int profile_pairs = 20;
+
+}  // namespace
+
+BothSides<Side> random_order() {
+  thread_local std::mt19937 random{std::random_device{}()};
+  if (random() % 2 == 0) return {base_side, head_side};
+  return {head_side, base_side};
+}
+
+LaunchPair::LaunchPair(const Cell& cell, const BothSides<Runner*>& runners,
+                       const BothSides<Evaluation>& evaluations) {
+  const auto started = std::chrono::steady_clock::now();
+  for (const Side side : random_order()) workers_[side].emplace(*runners[side], cell, evaluations[side]);
+  launch_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+}
+
+void LaunchPair::keep(Side side, const Numbers& numbers, bool sliced) {
+  for (const auto& [name, value] : numbers) {
+    if (!std::isfinite(value)) continue;
+    const auto entry =
+        results_[side].readings.try_emplace(name, Readings{workers_[side]->metric(name), {}, sliced});
+    entry.first->second.values.push_back(value);
+  }
+}
+
+bool LaunchPair::take_turns() {
+  bool both_answered = true;
+  for (const Side side : random_order()) {
+    const std::optional<Numbers> numbers = workers_[side]->slice();
+    if (numbers) keep(side, *numbers, true);
+    both_answered = both_answered && numbers.has_value();
+  }
+  return both_answered;
+}
+
+BothSides<LaunchResult> LaunchPair::measure(const Deadline& deadline) {
+  const Deadline enough(launch_seconds_ * slicing_per_launching);
+  const bool sliceable = workers_[base_side]->sliceable() && workers_[head_side]->sliceable();
+  for (int pairs = 1; take_turns() && sliceable && !deadline.passed(); ++pairs) {
+    if (pairs == max_slice_pairs || (pairs >= min_slice_pairs && enough.passed())) break;
+  }
+  for (const Side side : {base_side, head_side}) {
+    keep(side, workers_[side]->close(), false);
+    results_[side].report = workers_[side]->report();
+    results_[side].resolved = workers_[side]->resolved();
+  }
+  return results_;
+}
+
+BothSides<std::map<std::string, std::vector<double>>> LaunchPair::profile(const Deadline& deadline) {
+  BothSides<std::map<std::string, std::vector<double>>> seconds;
+  for (int pair = 0; pair < profile_pairs && (pair == 0 || !deadline.passed()); ++pair) {
+    for (const Side side : random_order()) {
+      for (const auto& [operation, spent] : workers_[side]->profile())
+        seconds[side][operation].push_back(spent);
+    }
+    if (seconds[base_side].empty() || seconds[head_side].empty()) return {};
+  }
+  return seconds;
+}
+
+}  // namespace assay

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "assay/harness/experiment/deadline.h"
+#include "assay/harness/experiment/finding.h"
+#include "assay/harness/run/timing_worker.h"
+
+namespace assay {
+
+/// The two sides, in an order decided by a coin.
+BothSides<Side> random_order();
+
+/// One metric's values from one launch of one side.
+struct Readings {
+  Metric metric;
+  std::vector<double> values;
+  bool sliced = false;  ///< Or else it has one value a launch.
+};
+
+struct LaunchResult {
+  StageReport report;
+  Settings resolved;
+  std::map<std::string, Readings> readings;
+};
+
+/// A fresh timing worker for each side, alive together, which take turns while the machine is theirs.
+class LaunchPair {
+ public:
+  LaunchPair(const Cell& cell, const BothSides<Runner*>& runners, const BothSides<Evaluation>& evaluations);
+
+  /// Alternates slices for about as long again as the launch took, then ends both workers.
+  BothSides<LaunchResult> measure(const Deadline& deadline);
+
+  /// Alternates profiled slices. Each operation's seconds in each of them.
+  BothSides<std::map<std::string, std::vector<double>>> profile(const Deadline& deadline);
+
+ private:
+  bool take_turns();
+  void keep(Side side, const Numbers& numbers, bool sliced);
+
+  MachineLock lock_{MachineLock::For::timing};
+  BothSides<std::optional<TimingWorker>> workers_;
+  BothSides<LaunchResult> results_;
+  double launch_seconds_ = 0;
+};
+
+}  // namespace assay
