@@ -15,6 +15,7 @@ foreach(layer runtime backends exporters results harness)
 endforeach()
 target_link_libraries(backends_tests PRIVATE assay_exporters)
 add_dependencies(harness_tests assay)
+target_link_libraries(harness_tests PRIVATE pugixml::pugixml)
 
 # Each benchmarks/<name>.cpp is a Google Benchmark program, <name>, built by the target `benchmarks`.
 add_custom_target(benchmarks)
