@@ -11,5 +11,6 @@ Command bench_command();
 Command logits_command();
 Command tokenize_command();
 Command inspect_command();
+Command locate_command();
 
 }  // namespace assay
