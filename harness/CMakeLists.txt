@@ -22,4 +22,5 @@ set_source_files_properties(cli/command_line.cpp PROPERTIES COMPILE_DEFINITIONS
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/assay)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/bundled ${PROJECT_BINARY_DIR}/share/assay/bundled SYMBOLIC)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/peers/worker ${PROJECT_BINARY_DIR}/share/assay/peer_worker SYMBOLIC)
 configure_file(matrix/matrix.h ${PROJECT_BINARY_DIR}/share/assay/include/assay/matrix.h COPYONLY)

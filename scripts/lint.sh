@@ -12,7 +12,7 @@ files() {
 }
 
 check_format() {
-  files '*.cpp' '*.h' | xargs -0 clang-format-19 --dry-run --Werror
+  files '*.cpp' '*.cc' '*.h' | xargs -0 clang-format-19 --dry-run --Werror
 }
 
 check_python() {

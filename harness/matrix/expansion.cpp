@@ -8,6 +8,7 @@
 #include <set>
 
 #include "assay/exporters/calibration/calibration.h"
+#include "assay/harness/peers/peers.h"
 #include "assay/harness/supervision/command.h"
 #include "assay/runtime/error.h"
 
@@ -46,6 +47,17 @@ void collapse_recipe(Cell& cell) {
   }
   cell.settings["calibration_tokens"] = std::to_string(tokens);
   if (tokens == 0) cell.settings.erase("calibration_file");
+}
+
+/// A finished program has its recipe already. Only llama.cpp chooses its cache on loading.
+void collapse_program(Cell& cell, const Peer& peer) {
+  cell.settings["backend"] = peer.backend;
+  for (const char* key : {"qmode", "group_size", "dtype", "embedding", "shapes", "algorithm", "format",
+                          "calibration_tokens", "calibration_file"}) {
+    cell.settings.erase(key);
+  }
+  if (peer.backend != "llama.cpp") cell.settings.erase("kv");
+  if (!cell.settings.contains("checkpoint")) cell.settings["windows"] = "0";
 }
 
 void collapse_workload(Cell& cell) {
@@ -171,6 +183,7 @@ std::vector<Cell> expand(std::vector<Declaration> declarations) {
   for (auto& [cell, label] : declarations) {
     if (cell.has_model()) {
       collapse_recipe(cell);
+      if (const auto peer = peer_of_program(cell)) collapse_program(cell, *peer);
       collapse_workload(cell);
       models_by_short_name[short_name(cell.setting("model"))].insert(cell.setting("model"));
     } else if (!cell.wrapper().empty()) {

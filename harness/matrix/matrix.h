@@ -34,7 +34,9 @@ struct Value {
 };
 
 using Backend = Value<struct BackendAxis>;
-inline constexpr Backend portable{"portable"}, xnnpack{"xnnpack"};
+inline constexpr Backend portable{"portable"}, xnnpack{"xnnpack"}, native{"native"};
+/// Outside engines; see docs/peers.md.
+inline constexpr Backend executorch{"executorch"}, llama_cpp{"llama.cpp"};
 
 using Qmode = Value<struct QmodeAxis>;
 inline constexpr Qmode none{"none"}, int8{"int8"}, q8da4w{"8da4w"}, q4w{"4w"};

@@ -3,6 +3,7 @@
 #include "assay/exporters/export.h"
 #include "assay/harness/models/locate.h"
 #include "assay/harness/models/random_shape.h"
+#include "assay/harness/peers/peers.h"
 #include "assay/harness/worker/model_stages.h"
 
 namespace assay {
@@ -19,6 +20,11 @@ std::optional<ModelConfig> present_config(const std::string& model) {
 
 Forecast Forecaster::forecast(const Cell& cell) {
   if (!cell.has_model() || !cell.worker.empty()) return {};
+  if (is_peer_cell(cell)) {
+    const PeerBuild build = find_peer_build(cell);
+    return build.available ? Forecast{.note = "run by " + build.description}
+                           : Forecast{.skipped = build.description};
+  }
   if (const auto reason = skip_reason(cell.recipe())) return {.skipped = *reason};
 
   const std::string model = cell.setting("model");

@@ -8,6 +8,7 @@
 #include "assay/exporters/checkpoint/checkpoint.h"
 #include "assay/harness/installation.h"
 #include "assay/harness/models/locate.h"
+#include "assay/harness/peers/peers.h"
 #include "assay/runtime/error.h"
 #include "assay/runtime/hash.h"
 #include "assay/runtime/platform/file.h"
@@ -161,9 +162,14 @@ InputSource::~InputSource() = default;
 
 const Inputs& InputSource::inputs(const Cell& cell) {
   if (const auto found = inputs_.find(cell.settings); found != inputs_.end()) return found->second;
-  std::unique_ptr<Model>& model = models_[cell.setting("model")];
-  if (!model) model = std::make_unique<Model>(cell.setting("model"));
-  return inputs_.emplace(cell.settings, model->inputs(cell)).first->second;
+  // A finished program without a checkpoint is only timed, for which any small ids will do.
+  const bool finished = peer_of_program(cell).has_value();
+  const std::string name = finished ? cell.setting("checkpoint", "bundled") : cell.setting("model");
+  std::unique_ptr<Model>& model = models_[name];
+  if (!model) model = std::make_unique<Model>(name);
+  Inputs made = model->inputs(cell);
+  if (finished) made.program_hash = hash_of_file(cell.setting("model"));
+  return inputs_.emplace(cell.settings, std::move(made)).first->second;
 }
 
 }  // namespace assay

@@ -15,6 +15,7 @@ namespace assay {
 struct Inputs {
   std::filesystem::path model;
   std::string checkpoint_hash;  ///< Of its weights, settings and tokenizer.
+  std::string program_hash;  ///< When the cell's model is a finished program; `model` is then its checkpoint.
   bool random_text =
       false;  ///< The model has no tokenizer, so the ids are random and perplexity is not kept.
 

@@ -21,8 +21,8 @@ std::string resume_key(const Cell& cell, const Runner& runner, const std::string
   }
   if (cell.has_model()) {
     const Inputs& inputs = runner.instrument().inputs(cell);
-    key +=
-        inputs.checkpoint_hash + inputs.windows_hash + hash_of(inputs.calibration) + hash_of(inputs.timing);
+    key += inputs.checkpoint_hash + inputs.program_hash + inputs.windows_hash + hash_of(inputs.calibration) +
+           hash_of(inputs.timing);
   }
   return hash_of(key);
 }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "assay/harness/peers/peers.h"
 #include "assay/harness/run/cache.h"
 #include "assay/harness/run/diagnosis.h"
 #include "assay/harness/run/expectations.h"
@@ -47,6 +48,16 @@ void add_samples(const Numbers& values, const TimingWorker& worker, std::vector<
     found->samples.push_back(value);
     found->value = median_of(found->samples);
   }
+}
+
+/// In place of an export. The evaluation owns only a link, so nothing done to it can cost the user's file.
+Evaluation adopt_program(const fs::path& program, Evaluation evaluation) {
+  evaluation.folder = std::make_shared<ScratchFolder>();
+  evaluation.program = evaluation.folder->path() / "program";
+  fs::create_symlink(fs::absolute(program), evaluation.program);
+  evaluation.record.measurements.push_back(
+      {metric_named("file_bytes"), static_cast<double>(fs::file_size(program))});
+  return evaluation;
 }
 
 }  // namespace
@@ -98,8 +109,15 @@ Evaluation Runner::export_cell(const Cell& cell) {
   Evaluation evaluation{
       .record = {.name = cell.name, .settings = cell.settings, .conditions = {.method = method}}};
   if (!cell.has_model()) return evaluation;
+  if (is_peer_cell(cell)) {
+    const PeerBuild peer = find_peer_build(cell, build_.directory);
+    if (!peer.available)
+      evaluation.add({.stage = "export", .status = CellStatus::skipped, .message = peer.description});
+    if (!peer.available) return evaluation;
+  }
 
   Settings files{{"model", instrument_.inputs(cell).model}};
+  if (peer_of_program(cell)) return adopt_program(cell.setting("model"), std::move(evaluation));
   const MachineLock lock(MachineLock::For::work);
   if (cell.is_calibrated()) {
     const SharedCalibration& shared = calibration(cell);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "assay/harness/peers/peers.h"
 #include "assay/runtime/hash.h"
 
 namespace assay {
@@ -10,12 +11,14 @@ namespace fs = std::filesystem;
 Launch WorkerBuild::launch(const Cell& cell) const {
   Launch launch{.command = cell.worker, .directory = directory, .limits = cell.limits};
   if (!cell.wrapper().empty()) launch.command = {worker_executable(), cell.wrapper()};
+  if (is_peer_cell(cell)) launch.command = peer_command(cell);
   if (launch.command.empty()) launch.command = {fs::absolute(executable)};
   if (seconds_left) launch.limits.seconds = std::min(launch.limits.seconds, seconds_left());
   return launch;
 }
 
 std::string WorkerBuild::hash(const Cell& cell) const {
+  if (is_peer_cell(cell)) return hash_of(peer_worker_hash() + find_peer_build(cell, directory).description);
   std::string content;
   for (const std::string& word : launch(cell).command) {
     std::error_code not_a_file;

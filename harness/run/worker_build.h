@@ -21,6 +21,7 @@ struct WorkerBuild {
   ///   - for "command" or "google_benchmark" in its settings, this installation's assay-worker with that key
   ///   as
   ///     its argument, since a wrapper is part of the instrument;
+  ///   - for an outside engine, this installation's worker around it;
   ///   - else `executable`.
   Launch launch(const Cell& cell) const;
 

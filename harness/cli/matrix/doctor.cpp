@@ -11,6 +11,7 @@
 #include "assay/harness/cli/matrix/commands.h"
 #include "assay/harness/installation.h"
 #include "assay/harness/matrix/compile.h"
+#include "assay/harness/peers/peers.h"
 #include "assay/harness/run/noise.h"
 #include "assay/harness/run/provenance.h"
 #include "assay/harness/supervision/command.h"
@@ -60,6 +61,12 @@ void check_backends(Checkup& checkup) {
     const std::optional<std::string> reason = backend.unsupported({.backend = name});
     checkup.add("backends/" + name, {{"available", !reason}, {"reason", reason.value_or("")}},
                 "Back end " + name, reason.value_or("available"));
+  }
+  for (const Peer& peer : peers) {
+    const std::string name(peer.backend);
+    const auto [available, description] = find_peer_build({.settings = {{"backend", name}}});
+    checkup.add("backends/" + name, {{"available", available}, {"reason", available ? "" : description}},
+                "Back end " + name, description);
   }
 }
 

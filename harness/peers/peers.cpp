@@ -1,0 +1,89 @@
+#include "assay/harness/peers/peers.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
+#include "assay/harness/installation.h"
+#include "assay/harness/supervision/command.h"
+#include "assay/runtime/hash.h"
+#include "assay/runtime/platform/cpu.h"
+
+namespace assay {
+namespace fs = std::filesystem;
+namespace {
+
+fs::path worker_folder() { return data_folder() / "peer_worker"; }
+
+/// Where scripts/install_peer.sh puts it. It is no cache that may be emptied, so it ignores ASSAY_CACHE.
+fs::path installed_python() {
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  if (cache != nullptr && *cache != '\0') return fs::path(cache) / "assay/venv/bin/python";
+  return home != nullptr ? fs::path(home) / ".cache/assay/venv/bin/python" : fs::path();
+}
+
+/// A build of ExecuTorch is a Python environment. One of llama.cpp needs Python only for its converter.
+fs::path python_for(const Cell& cell) {
+  if (const fs::path build = cell.setting("build");
+      !build.empty() && cell.setting("backend") == "executorch") {
+    return build / "bin/python";
+  }
+  const fs::path installed = installed_python();
+  return fs::exists(installed) ? installed : "python3";
+}
+
+std::string last_line(std::string text) {
+  while (text.ends_with('\n')) text.pop_back();
+  return text.substr(text.rfind('\n') + 1);
+}
+
+}  // namespace
+
+bool is_peer_cell(const Cell& cell) {
+  return cell.has_model() && cell.worker.empty() &&
+         std::ranges::count(peers, cell.setting("backend"), &Peer::backend) > 0;
+}
+
+std::optional<Peer> peer_of_program(const Cell& cell) {
+  const std::string model = cell.setting("model");
+  for (const Peer& peer : peers) {
+    if (cell.worker.empty() && model.ends_with(peer.extension)) return peer;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> peer_command(const Cell& cell) {
+  // With -B, Python writes nothing into the installation.
+  return {python_for(cell),
+          "-B",
+          worker_folder(),
+          cell.setting("backend"),
+          "--build=" + cell.setting("build"),
+          fmt::format("--threads={}", default_threads())};
+}
+
+PeerBuild find_peer_build(const Cell& cell, const fs::path& directory) {
+  Launch launch{.command = peer_command(cell), .directory = directory};
+  launch.command.emplace_back("--describe");
+  const CommandResult result = run_command(launch);
+  if (result.succeeded) return {.available = true, .description = last_line(result.output)};
+
+  const std::string cause = result.log.empty() ? result.ending : last_line(result.log);
+  if (!cell.setting("build").empty()) return {.description = cause};
+  return {.description = fmt::format("{}; run scripts/install_peer.sh {}", cause, cell.setting("backend"))};
+}
+
+std::string peer_worker_hash() {
+  std::set<std::string> hashes;
+  for (const fs::directory_entry& file : fs::directory_iterator(worker_folder())) {
+    if (file.is_regular_file()) hashes.insert(hash_of_file(file));
+  }
+  std::string content;
+  for (const std::string& hash : hashes) content += hash;
+  return hash_of(content);
+}
+
+}  // namespace assay
