@@ -149,3 +149,17 @@ def test_an_absent_peer_is_skipped_with_the_way_to_add_it(assay, tmp_path):
         assert cell["status"] == "skipped"
         assert f"scripts/install_peer.sh {name}" in cell["message"]
         assert backends[name] == {"available": False, "reason": cell["message"]}
+
+
+def test_the_benchmark_compares_every_row_and_resumes(worker, repo_root, build_dir, model, tmp_path):
+    worker("llama.cpp")
+    command = [sys.executable, "-B", repo_root / "tests/benchmarks/peers.py", "--models", model, "--json"]
+    command += ["--text", repo_root / "bundled/calibration.txt", "--build", build_dir, "--out", tmp_path]
+    command += ["--skip", "/|executorch", "--rounds", "2", "--threads", "1"]
+    environment = os.environ | {"ASSAY_CACHE": str(tmp_path / "cache")}
+    first, second = (subprocess.check_output(command, env=environment) for _ in range(2))
+    rows = json.loads(first)["samples"][str(model)]
+    assert [list(samples) for samples in rows.values()] == [["native", "llama.cpp"]] * 7
+    assert all(0 < kl < 0.2 for (kl,) in rows["kl"].values())
+    assert len(rows["depth"]["llama.cpp"]) == 2
+    assert first == second
