@@ -60,6 +60,7 @@ class Bench:
     """Measures one model on every side."""
 
     def __init__(self, model: str, sides: list[Side], options: argparse.Namespace) -> None:
+        self.model = model
         self.sides = sides
         self.options = options
         self.out: Path = options.out
@@ -98,7 +99,7 @@ class Bench:
         context = context if side.fixes_context else DEEP_CONTEXT
         file = self.out / f"{side.recipe['backend']}-{digest(self.identity, side.build, side.recipe, context)}"
         if not file.exists():
-            print(f"exporting {self.checkpoint.name} for {side.name} to {file}", file=sys.stderr)
+            print(f"exporting {self.model} for {side.name} to {file}", file=sys.stderr)
             with self._worker(side, "export", context, files={"model": self.checkpoint, "program": file}) as worker:
                 worker.measure("export")
         return file
@@ -197,7 +198,7 @@ def measure_row(bench: Bench, name: str) -> Message:
             bench.program(side, DEEP_CONTEXT if name == "depth" else CONTEXT)
         start = perf_counter()
         samples = row.measure(bench)
-        print(f"{bench.checkpoint.name}: {name} took {perf_counter() - start:.0f} s", file=sys.stderr)
+        print(f"{bench.model}: {name} took {perf_counter() - start:.0f} s", file=sys.stderr)
         return samples
 
     sides = [(side.name, side.build, side.recipe) for side in bench.sides]
