@@ -3,7 +3,6 @@
 // the number of tokens, BOS, EOS and that length.
 
 #include <cmath>
-#include <cstring>
 
 #include "assay/runtime/error.h"
 #include "assay/runtime/tokenizer/alphabet.h"
@@ -24,7 +23,7 @@ std::string_view take(std::string_view& bytes, std::size_t size) {
 template <class T>
 T take(std::string_view& bytes) {
   T value;
-  std::memcpy(&value, take(bytes, sizeof value).data(), sizeof value);
+  take(bytes, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 

@@ -182,4 +182,7 @@ def test_other_sentencepiece_models(assay, tmp_path, wikitext, options):
             sentence_iterator=lines, model_writer=file, vocab_size=600, minloglevel=2, **options
         )
     library = sentencepiece.SentencePieceProcessor(model_file=str(path))
-    check(assay, Reference(path, library.encode, library.decode, []), wikitext[:100000] + mixture(parts=5000))
+    # A unigram model's running score loses digits in a long text, and versions of the library round it differently.
+    size = 1000 if options["model_type"] == "unigram" else 100000
+    for text in (wikitext[:size], mixture()[:size]):
+        check(assay, Reference(path, library.encode, library.decode, []), text)

@@ -33,7 +33,7 @@ std::optional<std::string> chosen_backend(const ExportFlags& flags) {
 std::optional<std::string> chosen_kv_mode(const ExportFlags& flags) {
   if (flags.kv_mode == "off" && flags.kv_cache) throw InputError("-kv contradicts --kv_mode off");
   if (!flags.int8_cache && !flags.static_int8_cache) return flags.kv_mode;
-  const std::string implied = flags.static_int8_cache ? "kv8static" : "kv8";
+  std::string implied = flags.static_int8_cache ? "kv8static" : "kv8";
   if (flags.kv_mode.value_or(implied) != implied) {
     throw InputError("--{}quantize_kv_cache contradicts --kv_mode {}",
                      flags.static_int8_cache ? "static_" : "", *flags.kv_mode);
