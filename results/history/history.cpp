@@ -36,6 +36,7 @@ class HistoryLoader {
     load_metrics();
     load_conditions();
     for (std::uint32_t run = 0; run < history_.runs.size(); ++run) load_entries(run);
+    for (std::uint32_t cell = 0; cell < history_.cells.size(); ++cell) describe_cell(cell);
     load_values();
     std::erase_if(history_.cells,
                   [&](const CellHistory& cell) { return filter_.cell && !filter_.cell(cell.name); });
@@ -49,6 +50,11 @@ class HistoryLoader {
     std::int64_t result;
     std::uint32_t cell;
     std::uint32_t entry;
+  };
+
+  struct DeviceConditions {
+    std::uint32_t place;
+    Places* cells;  ///< Those of its device.
   };
 
   void load_metrics() {
@@ -72,37 +78,50 @@ class HistoryLoader {
               fmt::format("SELECT id, {} FROM conditions WHERE ? IN ('', device)", conditions_columns),
               filter_.device);
     while (row.next()) {
-      conditions_[row.integer()] = history_.conditions.size();
-      history_.conditions.push_back(read_conditions(row));
+      DeviceConditions& conditions = conditions_[row.integer()];
+      conditions.place = history_.conditions.size();
+      conditions.cells = &cells_[history_.conditions.emplace_back(read_conditions(row)).device];
     }
   }
 
-  std::uint32_t cell_place(std::int64_t key, const std::string& device) {
-    const auto [found, is_new] = cells_[device].try_emplace(key, history_.cells.size());
+  /// `key` is that of the `cells` table.
+  std::uint32_t cell_place(std::int64_t key, const DeviceConditions& conditions) {
+    const auto [found, is_new] = conditions.cells->try_emplace(key, history_.cells.size());
     if (is_new) {
-      Query row(store_, "SELECT settings FROM cells WHERE id = ?", key);
-      row.next();
-      history_.cells.push_back({.settings = decode_settings(row.text()), .device = device});
+      history_.cells.push_back({.device = history_.conditions[conditions.place].device});
+      last_results_.emplace_back();
     }
     return found->second;
   }
 
   void load_entries(std::uint32_t run) {
-    Query row(store_,
-              "SELECT conditions, cell, results.id, status, name, stage, message "
-              "FROM runs JOIN results ON run = runs.id WHERE uuid = ?",
-              history_.runs[run].id);
+    Query row(
+        store_,
+        "SELECT conditions, cell, results.id, status FROM runs JOIN results ON run = runs.id WHERE uuid = ?",
+        history_.runs[run].id);
     while (row.next()) {
       const auto conditions = conditions_.find(row.integer());
       if (conditions == conditions_.end()) continue;
-      const std::uint32_t place = cell_place(row.integer(), history_.conditions[conditions->second].device);
-      CellHistory& cell = history_.cells[place];
-      slots_.push_back({row.integer(), place, static_cast<std::uint32_t>(cell.entries.size())});
-      cell.entries.push_back({run, conditions->second, parse_cell_status(row.text())});
-      cell.name = row.text();
-      cell.stage = row.text();
-      cell.message = row.text();
+      const std::uint32_t place = cell_place(row.integer(), conditions->second);
+      std::vector<HistoryEntry>& entries = history_.cells[place].entries;
+      last_results_[place] = row.integer();
+      slots_.push_back({last_results_[place], place, static_cast<std::uint32_t>(entries.size())});
+      entries.push_back({run, conditions->second.place, parse_cell_status(row.text())});
     }
+  }
+
+  /// Text costs several times what a number does to read, so it is read for each cell's last entry alone.
+  void describe_cell(std::uint32_t place) {
+    Query row(store_,
+              "SELECT name, settings, stage, message FROM results JOIN cells ON cells.id = cell WHERE "
+              "results.id = ?",
+              last_results_[place]);
+    row.next();
+    CellHistory& cell = history_.cells[place];
+    cell.name = row.text();
+    cell.settings = decode_settings(row.text());
+    cell.stage = row.text();
+    cell.message = row.text();
   }
 
   /// Walks the readings once, in the order they are stored, beside the slots in that same order.
@@ -135,8 +154,9 @@ class HistoryLoader {
   const HistoryFilter& filter_;
   History history_;
   Places metrics_;
-  Places conditions_;
-  std::map<std::string, Places> cells_;  ///< By device.
+  std::unordered_map<std::int64_t, DeviceConditions> conditions_;
+  std::map<std::string, Places> cells_;     ///< By device.
+  std::vector<std::int64_t> last_results_;  ///< By cell.
   std::vector<Slot> slots_;
 };
 

@@ -52,26 +52,32 @@ std::vector<LevelSegment> propose_segments(std::span<const double> values, doubl
     std::size_t begin = 0;
   };
   const double spacing = deviation / 2;
+  constexpr std::size_t levels_reached = 4 * fit_radius + 1;
   const double radius = fit_radius * deviation;
   const double cost = segment_cost * std::log(values.size()) / (fit_radius * fit_radius);
   const auto [least, most] = std::ranges::minmax(values);
   const double origin = least - radius;
 
-  std::vector<Path> paths((most + radius - origin) / spacing + 2);  // The best that end at each level.
-  std::vector<LevelSegment> last(values.size());                    // Of the best path to each value.
+  std::vector<Path> paths((most - least) / spacing + levels_reached + 1);  // The best that end at each level.
+  std::vector<LevelSegment> last(values.size());                           // Of the best path to each value.
   double best = 0;
   for (std::size_t i = 0; i < values.size(); ++i) {
     const Path fresh{i == 0 ? 0 : best - cost, i};
     if (i > 0) last[i] = last[i - 1];
-    const std::size_t end = (values[i] + radius - origin) / spacing + 1;
-    for (std::size_t k = (values[i] - least) / spacing; k < end; ++k) {
-      const double level = origin + k * spacing;
-      if (paths[k].score < fresh.score) paths[k] = fresh;
-      paths[k].score += level_fit(values[i] - level, radius);
-      if (paths[k].score <= best) continue;
-      best = paths[k].score;
-      last[i] = {paths[k].begin, level};
+    // Without branches, which noise would make unpredictable.
+    const std::size_t first = (values[i] - least) / spacing;
+    std::size_t leader = first;
+    double leading = paths[first].score;
+    for (std::size_t k = first; k < first + levels_reached; ++k) {
+      Path& path = paths[k];
+      path.begin = path.score < fresh.score ? fresh.begin : path.begin;
+      path.score = std::max(path.score, fresh.score) + level_fit(values[i] - (origin + k * spacing), radius);
+      leader = path.score > leading ? k : leader;
+      leading = std::max(leading, path.score);
     }
+    if (leading <= best) continue;
+    best = leading;
+    last[i] = {paths[leader].begin, origin + leader * spacing};
   }
 
   std::vector<LevelSegment> segments;

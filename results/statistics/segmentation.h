@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -17,8 +18,8 @@ struct LevelSegment {
 /// How well a value fits a level: 1 on it, falling to 0 at `radius` and beyond. Since an outlier costs the
 /// same however far out it is, it pulls no level towards it.
 inline double level_fit(double distance, double radius) {
-  const double fit = 1 - distance * distance / (radius * radius);
-  return fit > 0 ? fit : 0;
+  const double fit = 1 - distance * distance * (1 / (radius * radius));
+  return (fit + std::abs(fit)) / 2;
 }
 
 /// The segments with the best total fit, after paying for each. The first begins at 0.

@@ -69,15 +69,11 @@ def run_assay(binary: Path, trials: list[Trial]) -> tuple[list[list[int]], float
     return answers, seconds
 
 
-def score(binary: Path, trials: list[Trial]) -> dict[str, tuple[int, int, float]]:
-    """Each detector's misses, false alarms and CPU seconds."""
-    answers, seconds = run_assay(binary, trials)
-    scores = {"Assay": (*errors(trials, answers), seconds)}
-    for name, detect in PEERS.items():
-        start = time.process_time()
-        answers = [detect(trial.values.tolist()) for trial in trials]
-        scores[name] = (*errors(trials, answers), time.process_time() - start)
-    return scores
+def run_peer(detect: Callable[[list[float]], list[int]], trials: list[Trial]) -> tuple[list[list[int]], float]:
+    """Its answers, and the CPU time of detection alone."""
+    series = [trial.values.tolist() for trial in trials]
+    start = time.process_time()
+    return [detect(values) for values in series], time.process_time() - start
 
 
 def main() -> None:
@@ -99,22 +95,23 @@ def main() -> None:
         parser.error("give --series, or a --noise-db with at least 40 runs of a timed cell")
 
     random = np.random.default_rng(arguments.seed)
-    totals = {name: np.zeros(3) for name in ["Assay", *PEERS]}
-    print("Misses + false alarms\n\n| Noise | Steps |", " | ".join(totals), "|\n|---|" + "---:|" * (len(totals) + 1))
-    for source, stretches in sources.items():
-        trials = [make_trial(stretches, random) for _ in range(arguments.trials)]
-        scores = score(arguments.assay.resolve(), trials)
-        cells = " | ".join(f"{misses} + {false_alarms}" for misses, false_alarms, _ in scores.values())
-        print(f"| {source} | {sum(len(trial.steps) for trial in trials)} | {cells} |", flush=True)
-        for name, figures in scores.items():
-            totals[name] += figures
+    trials = [make_trial(stretches, random) for stretches in sources.values() for _ in range(arguments.trials)]
+    answers, seconds = {}, {}
+    answers["Assay"], seconds["Assay"] = run_assay(arguments.assay.resolve(), trials)
+    for name, detect in PEERS.items():
+        answers[name], seconds[name] = run_peer(detect, trials)
 
-    wrong = {name: int(total[0] + total[1]) for name, total in totals.items()}
+    print("Misses + false alarms\n\n| Noise | Steps |", " | ".join(answers), "|\n|---|" + "---:|" * (len(answers) + 1))
+    for number, source in enumerate(sources):
+        part = slice(number * arguments.trials, (number + 1) * arguments.trials)
+        cells = " | ".join("{} + {}".format(*errors(trials[part], answer[part])) for answer in answers.values())
+        print(f"| {source} | {sum(len(trial.steps) for trial in trials[part])} | {cells} |")
+    wrong = {name: sum(errors(trials, answer)) for name, answer in answers.items()}
     print("| All errors | |", " | ".join(map(str, wrong.values())), "|")
-    print("| CPU seconds | |", " | ".join(f"{total[2]:.2f}" for total in totals.values()), "|")
+    print("| CPU seconds | |", " | ".join(f"{value:.3f}" for value in seconds.values()), "|")
     best = min(PEERS, key=lambda name: wrong[name])
     print(f"\nErrors: {wrong['Assay']} against {wrong[best]} of {best} (target: at most half)")
-    print(f"Speed: {totals['Otava'][2] / totals['Assay'][2]:.0f} times Otava's (target: at least 20)")
+    print(f"Speed: {seconds['Otava'] / seconds['Assay']:.0f} times Otava's (target: at least 20)")
 
 
 if __name__ == "__main__":
