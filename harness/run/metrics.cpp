@@ -16,7 +16,7 @@ Aspect aspect_of(const MetricDeclaration& metric) {
 
 Metric declared_metric(const std::string& name, const Reply& opened) {
   if (const Metric* own = find_metric(name)) return *own;
-  if (name == warmup_metric) return {.name = name, .unit = "ms", .aspect = Aspect::speed};
+  if (name == warmup_metric) return {.name = name, .unit = "ms", .aspect = Aspect::speed, .title = "Warm-up"};
   const auto declared = std::ranges::find(opened.declare, name, &MetricDeclaration::name);
   if (declared == opened.declare.end()) return {.name = name};
   return {.name = name,

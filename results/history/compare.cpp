@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "assay/results/history/run_noise.h"
 #include "assay/results/interchange/formats.h"
 #include "assay/results/statistics/summary.h"
 
@@ -81,10 +82,8 @@ class SideCells {
     std::map<std::string, Repeats> groups;
     std::set<std::string> listed(order.begin(), order.end());
     for (CellRecord& cell : cells_) {
-      const std::string prefix = by_device ? cell.conditions.device + '/' : "";
-      const std::string key = prefix + cell.identity();
+      const std::string key = (by_device ? cell.conditions.device + '/' : "") + cell.identity();
       if (listed.insert(key).second) order.push_back(key);
-      cell.name = prefix + cell.name;
       groups[key].push_back(std::move(cell));
     }
     return groups;
@@ -95,19 +94,31 @@ class SideCells {
   std::vector<CellRecord> cells_;
 };
 
+struct Pairing {
+  bool across_devices;  ///< The sides are devices, so that difference is the point.
+  bool by_device;       ///< A side spans several, and a cell pairs with its own device's.
+  RunNoise noise;
+
+  std::string name_of(const CellRecord& cell) const {
+    return (by_device ? cell.conditions.device + '/' : "") + cell.name;
+  }
+};
+
 /// One metric on one side: its newest measurement, and the value in each run that was like that one.
 struct Pooled {
   const Measurement* newest = nullptr;
   Conditions conditions;
   std::vector<double> values;
+  std::optional<double> usual_jump;
 
-  Pooled(const Repeats& repeats, const std::string& metric) {
+  Pooled(const Repeats& repeats, const std::string& metric, const RunNoise& noise) {
     for (const CellRecord& cell : repeats) {
       const Measurement* found = cell.find(metric);
       if (found == nullptr) continue;
       if (newest == nullptr) {
         newest = found;
         conditions = cell.conditions;
+        usual_jump = noise.usual_jump(cell, metric);
       }
       if (std::isfinite(found->value) && found->metric.unit == newest->metric.unit &&
           unlike(found->metric, conditions, cell.conditions).empty()) {
@@ -130,6 +141,9 @@ void add_interval(StoredDifference& difference, const Pooled& a, const Pooled& b
     difference.basis = difference.interval ? "windows" : "exact";
   } else if ((difference.interval = unpaired_interval(change, a.values, b.values))) {
     difference.basis = "runs";
+  } else if (a.usual_jump && b.usual_jump && std::isfinite(change)) {
+    difference.interval = log_interval(change, std::max(*a.usual_jump, *b.usual_jump));
+    difference.basis = "history";
   } else if ((difference.interval = unpaired_interval(change, a.newest->samples, b.newest->samples))) {
     difference.basis = "samples";
   }
@@ -173,7 +187,7 @@ StoredDifference compare_metric(const std::string& cell, Pooled a, const Pooled&
   return difference;
 }
 
-std::optional<StoredDifference> compare_status(const Repeats& a, const Repeats& b) {
+std::optional<StoredDifference> compare_status(const Repeats& a, const Repeats& b, const Pairing& pairing) {
   const auto status = [](const Repeats& cell) {
     return cell.empty() ? "absent" : to_string(cell.front().status);
   };
@@ -182,21 +196,21 @@ std::optional<StoredDifference> compare_status(const Repeats& a, const Repeats& 
                         : status(a) == "ok"    ? "worse"
                         : status(b) == "ok"    ? "better"
                                                : "unlike";
-  return StoredDifference{.cell = (b.empty() ? a : b).front().name,
+  return StoredDifference{.cell = pairing.name_of((b.empty() ? a : b).front()),
                           .metric = {.name = "status"},
                           .verdict = verdict,
                           .note = fmt::format("{}, then {}", status(a), status(b))};
 }
 
-void compare_cell(const Repeats& a, const Repeats& b, bool across_devices,
+void compare_cell(const Repeats& a, const Repeats& b, const Pairing& pairing,
                   std::vector<StoredDifference>& differences) {
-  if (auto status = compare_status(a, b)) differences.push_back(std::move(*status));
+  if (auto status = compare_status(a, b, pairing)) differences.push_back(std::move(*status));
   if (b.empty()) return;
   for (const Measurement& measurement : b.front().measurements) {
-    const Pooled before(a, measurement.metric.name);
+    const Pooled before(a, measurement.metric.name, pairing.noise);
+    const Pooled after(b, measurement.metric.name, pairing.noise);
     if (before.newest == nullptr) continue;
-    differences.push_back(
-        compare_metric(b.front().name, before, {b, measurement.metric.name}, across_devices));
+    differences.push_back(compare_metric(pairing.name_of(b.front()), before, after, pairing.across_devices));
   }
 }
 
@@ -222,16 +236,15 @@ StoredComparison compare_stored(const Store& store, const std::string& a, const 
   if (order.size() == cells_a.size() + cells_b.size()) {
     throw std::invalid_argument(fmt::format("'{}' and '{}' have no cell in common", a, b));
   }
-  for (const std::string& key : order)
-    compare_cell(cells_a[key], cells_b[key], across_devices, comparison.differences);
+  const Pairing pairing{across_devices, by_device, RunNoise(load_history(store))};
+  for (const std::string& key : order) {
+    compare_cell(cells_a[key], cells_b[key], pairing, comparison.differences);
+  }
 
-  const auto rests_on_one_run = [](const StoredDifference& difference) {
-    return difference.metric.name != "status" && (difference.basis == "samples" || difference.basis.empty());
-  };
-  if (std::ranges::any_of(comparison.differences, rests_on_one_run)) {
+  if (std::ranges::any_of(comparison.differences, &StoredDifference::is_tentative)) {
     comparison.notes.emplace_back(
-        "One run's samples cannot show how much runs differ from each other. Repeat the runs, or confirm "
-        "with `assay gate`.");
+        "A single run cannot show how much runs differ, so a verdict with a question mark may be noise. "
+        "Repeat the runs, or confirm it with `assay gate`.");
   }
   return comparison;
 }

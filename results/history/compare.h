@@ -17,9 +17,12 @@ struct StoredDifference {
   double before = NAN;
   double after = NAN;
   std::optional<ChangeInterval> interval;
-  std::string basis;    ///< What the interval rests on: "runs", "samples", "windows", "exact", or nothing.
+  std::string basis;    ///< Of the interval: "runs", "history", "samples", "windows", "exact", or nothing.
   std::string verdict;  ///< "same", "better", "worse", "inconclusive", or "unlike".
   std::string note;     ///< What is unlike, or the two statuses.
+
+  /// Whether it looks changed only by the samples within one run.
+  bool is_tentative() const { return basis == "samples" && (verdict == "better" || verdict == "worse"); }
 };
 
 struct StoredComparison {

@@ -20,7 +20,8 @@ Table differences_table(const StoredComparison& comparison, bool all) {
                {"from"},
                {"verdict"},
                {"note"}});
-  for (const auto& [cell, metric, before, after, interval, basis, verdict, note] : comparison.differences) {
+  for (const StoredDifference& difference : comparison.differences) {
+    const auto& [cell, metric, before, after, interval, basis, verdict, note] = difference;
     if (verdict == "same" && !all) continue;
     if (metric.name == "status") {
       table.add({cell, metric.name, "", "", "", "", "", verdict, note});
@@ -30,7 +31,7 @@ Table differences_table(const StoredComparison& comparison, bool all) {
         {cell, metric.name, format_value(before, metric.unit), format_value(after, metric.unit),
          format_change(relative_change(before, after)),
          interval ? fmt::format("{} to {}", format_change(interval->low), format_change(interval->high)) : "",
-         basis, verdict, note});
+         basis, difference.is_tentative() ? verdict + '?' : verdict, note});
   }
   return table;
 }

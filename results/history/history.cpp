@@ -35,6 +35,7 @@ class HistoryLoader {
     history_.runs = runs_in_commit_order(store_, filter_);
     load_metrics();
     load_conditions();
+    slots_.reserve(Query(store_, "SELECT count(*) FROM results").run());
     for (std::uint32_t run = 0; run < history_.runs.size(); ++run) load_entries(run);
     for (std::uint32_t cell = 0; cell < history_.cells.size(); ++cell) describe_cell(cell);
     load_values();
@@ -127,7 +128,7 @@ class HistoryLoader {
   /// Walks the readings once, in the order they are stored, beside the slots in that same order.
   void load_values() {
     if (slots_.empty()) return;
-    std::ranges::sort(slots_, {}, &Slot::result);
+    if (!std::ranges::is_sorted(slots_, {}, &Slot::result)) std::ranges::sort(slots_, {}, &Slot::result);
     auto slot = slots_.begin();
     Query row(store_,
               "SELECT result, metric, value FROM readings WHERE result BETWEEN ? AND ? ORDER BY result",

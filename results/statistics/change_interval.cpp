@@ -24,11 +24,14 @@ std::optional<ChangeInterval> interval_round(double change, double variance, dou
   if (!std::isfinite(variance) || !std::isfinite(change)) return {};
   if (variance == 0) return ChangeInterval{change, change};
   const double margin = quantile(boost::math::students_t(freedom), 0.975) * std::sqrt(variance);
-  if (!geometric) return ChangeInterval{change - margin, change + margin};
-  return ChangeInterval{(1 + change) * std::exp(-margin) - 1, (1 + change) * std::exp(margin) - 1};
+  return geometric ? log_interval(change, margin) : ChangeInterval{change - margin, change + margin};
 }
 
 }  // namespace
+
+ChangeInterval log_interval(double change, double margin) {
+  return {(1 + change) * std::exp(-margin) - 1, (1 + change) * std::exp(margin) - 1};
+}
 
 std::optional<ChangeInterval> unpaired_interval(double change, Values before, Values after) {
   if (before.size() < 2 || after.size() < 2) return {};

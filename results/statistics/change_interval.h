@@ -11,6 +11,9 @@ struct ChangeInterval {
   double high = 0;
 };
 
+/// The changes whose ratio is within `margin` of that of `change`, on a log scale.
+ChangeInterval log_interval(double change, double margin);
+
 /// Welch's interval round `change`, on a log scale, from independent samples. Nothing unless each side has
 /// two or more, all positive.
 std::optional<ChangeInterval> unpaired_interval(double change, std::span<const double> before,

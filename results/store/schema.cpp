@@ -9,7 +9,7 @@
 namespace assay {
 namespace {
 
-// `readings` holds nothing but numbers, clustered by result, so that history is one sequential scan.
+// History is two sequential scans: of `results_by_run`, and of `readings`, which holds nothing but numbers.
 // Everything bulky lives in `samples` and `diagnostics`, which history never opens.
 constexpr const char* results_script = R"sql(
 CREATE TABLE runs (
@@ -66,7 +66,7 @@ CREATE TABLE results (
   message TEXT NOT NULL DEFAULT '',
   resume_key TEXT NOT NULL DEFAULT ''
 );
-CREATE INDEX results_by_run ON results (run, cell);
+CREATE INDEX results_by_run ON results (run, cell, conditions, status);
 CREATE TABLE readings (
   result INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
   metric INTEGER NOT NULL REFERENCES metrics,

@@ -202,7 +202,7 @@ TEST_F(HistoryTest, ComparesTwoRunsByTheirSamples) {
   EXPECT_THAT(difference.interval->high, DoubleNear(-0.0781, 2e-4));
   EXPECT_EQ(only_difference("latest", "latest~1").verdict, "better");
   EXPECT_THAT(comparison_text(compare_stored(store, "c1", "c2"), false),
-              HasSubstr("-10.0%  -12.1% to -7.8%"));
+              HasSubstr("-10.0%  -12.1% to -7.8%  samples  worse?"));
 }
 
 TEST_F(HistoryTest, ACommitPoolsItsRunsSoNoiseBetweenThemCounts) {
@@ -211,6 +211,17 @@ TEST_F(HistoryTest, ACommitPoolsItsRunsSoNoiseBetweenThemCounts) {
   const StoredDifference difference = only_difference("c1", "c2");
   EXPECT_EQ(difference.basis, "runs");
   EXPECT_EQ(difference.verdict, "inconclusive");
+}
+
+TEST_F(HistoryTest, HistoryShowsHowFarOneRunMayBeFromTheNext) {
+  for (int night = 0; night < 30; ++night) {
+    const double rate = night % 2 == 0 ? 100 : 90;
+    add(night_run(night), "decode_tok_s", rate, {rate - 0.1, rate + 0.1});
+  }
+  add(night_run(30), "decode_tok_s", 50, {49.9, 50.1});
+  EXPECT_EQ(only_difference("c28", "c29").basis, "history");
+  EXPECT_EQ(only_difference("c28", "c29").verdict, "inconclusive");
+  EXPECT_EQ(only_difference("c29", "c30").verdict, "worse");
 }
 
 TEST_F(HistoryTest, PairsAccuracyByWindow) {

@@ -161,5 +161,14 @@ def test_fits_a_phone(dashboard):
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
+def test_a_first_run_is_drawn(dashboard):
+    page = dashboard("PRAGMA foreign_keys = ON; DELETE FROM runs WHERE id > 1;")
+    inside = """canvas => {
+        const chart = Chart.getChart(canvas), {x, y} = chart.getDatasetMeta(0).data[0];
+        return chart.isPointInArea({x, y});
+    }"""
+    assert page.locator("#history canvas").first.evaluate(inside)
+
+
 def test_says_when_there_is_nothing(dashboard):
     expect(dashboard("", "--matrix", "other").locator("h1")).to_have_text("No results yet")

@@ -68,7 +68,7 @@ function historyChart(cell, series) {
   const config = {
     type: "line",
     data: { datasets: [{
-      data: points, borderColor: colour, backgroundColor: colour, borderWidth: 1.25, pointRadius: points.length > 80 ? 0 : 2, clip: false,
+      data: points, borderColor: colour, backgroundColor: colour, borderWidth: 1.25, pointRadius: points.length > 80 ? 0 : points.length > 20 ? 2 : 3, clip: false,
       segment: { borderColor: ({ p1DataIndex }) => (breaks.has(p1DataIndex) ? "transparent" : colour) },
     }] },
     plugins: [verticalLines(lines)],
@@ -78,8 +78,8 @@ function historyChart(cell, series) {
         if (point && commitAddress(runAt(point.index))) window.open(commitAddress(runAt(point.index)), "_blank", "noopener");
       },
       scales: {
-        x: { type: "linear", min: 0, max: points.length - 1, offset: points.length === 1, grid: { display: false },
-          ticks: { maxTicksLimit: 4, maxRotation: 0, precision: 0, align: "inner", callback: tickAt } },
+        x: { type: "linear", min: -0.5, max: points.length - 0.5, grid: { display: false },
+          ticks: { maxTicksLimit: 4, maxRotation: 0, precision: 0, includeBounds: false, callback: tickAt } },
         y: { ...roundSizes(metric), suggestedMin: level >= 0 ? Math.max(0, level - margin) : level - margin,
           suggestedMax: metric.unit === "ratio" ? Math.min(1, level + margin) : level + margin,
           ticks: { maxTicksLimit: 5, callback: (value) => formatValue(value, metric.unit) } },
@@ -150,6 +150,7 @@ function tradeOffChart(shown, accuracy, cost) {
   const spansDecades = lowest > 0 && Math.max(...heights) > 30 * Math.min(...heights);
   const powersOfTen = {
     type: "logarithmic",
+    suggestedMax: 1.3 * Math.max(...heights),
     ticks: { callback: (value) => (value.toExponential(2).startsWith("1.00") ? `${value < 1.5 * lowest ? "≤ " : ""}${+value.toPrecision(1)}` : null) },
   };
   const config = {
@@ -159,7 +160,7 @@ function tradeOffChart(shown, accuracy, cost) {
       onClick(event, [hit]) {
         if (hit) location.hash = cellAddress(datasets[hit.datasetIndex].data[hit.index].cell);
       },
-      scales: { x: axis(cost, { ...roundSizes(metrics[cost]), grace: "4%" }), y: axis(accuracy, spansDecades ? powersOfTen : { grace: "4%" }) },
+      scales: { x: axis(cost, roundSizes(metrics[cost])), y: axis(accuracy, spansDecades ? powersOfTen : {}) },
       plugins: {
         legend: { position: "bottom", labels: { usePointStyle: true, boxWidth: 7, boxHeight: 7, filter: (item) => item.text } },
         tooltip: { filter: (item) => item.dataset.label, callbacks: {

@@ -39,7 +39,9 @@ function valueScales(tiles) {
     const least = Math.max(values[0], values.at(-1) / 1e4);
     const position = values[0] >= 0 && least > 0 ? (value) => Math.log(Math.max(value, least)) : (value) => value;
     const [low, high] = [position(values[0]), position(values.at(-1))];
-    const share = (value) => (differs(metrics[metric], values[0], values.at(-1)) ? (position(value) - low) / (high - low) : NaN);
+    // Values within a few floors of each other get much the same shade.
+    const range = Math.max(high - low, Math.abs(position(values.at(-1) * (1 + 10 * metrics[metric].floor)) - high));
+    const share = (value) => 0.5 + (position(value) - (low + high) / 2) / range;
     return [metric, (value) => (metrics[metric].higher ? 1 - share(value) : share(value))];
   }));
 }

@@ -24,7 +24,7 @@ const failureColumns = (cell) => [
 function alertRow(alert, cell) {
   const name = cell ? cellLink(cell) : span("", alert.cell);
   if (alert.metric === "status" && cell && statusOf(cell) !== "ok") return [name, ...failureColumns(cell)];
-  if (alert.before === null) return [name, span("", alert.metric), span("wide", alert.cause)];
+  if (alert.before === null) return [name, span("", alert.metric), span("wide", alert.cause.split("\n")[0])];
   const metric = metrics[metricNamed(alert.metric)] ?? { title: alert.metric, unit: "" };
   const bounded = alert.low !== null && alert.high !== null && alert.low !== alert.high;
   const interval = bounded ? ` (${formatChange(alert.low)} to ${formatChange(alert.high)})` : "";
