@@ -37,7 +37,7 @@ struct StoredComparison {
 /// Throws std::invalid_argument when a name means nothing, or the sides share no cell.
 StoredComparison compare_stored(const Store& store, const std::string& a, const std::string& b);
 
-/// Without `all`, what stayed the same is only counted.
+/// Without `all`, what moved less than its floor is only counted.
 std::string comparison_text(const StoredComparison& comparison, bool all);
 std::string comparison_markdown(const StoredComparison& comparison, bool all);
 std::string comparison_json(const StoredComparison& comparison);

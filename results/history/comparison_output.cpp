@@ -22,7 +22,8 @@ Table differences_table(const StoredComparison& comparison, bool all) {
                {"note"}});
   for (const StoredDifference& difference : comparison.differences) {
     const auto& [cell, metric, before, after, interval, basis, verdict, note] = difference;
-    if (verdict == "same" && !all) continue;
+    const bool unmoved = verdict == "same" || (verdict == "inconclusive" && !metric.differs(before, after));
+    if (unmoved && !all) continue;
     if (metric.name == "status") {
       table.add({cell, metric.name, "", "", "", "", "", verdict, note});
       continue;

@@ -123,7 +123,7 @@ Command compare_command() {
   return {"compare", "Compare two stored runs, commits or devices", "assay compare latest~1 latest",
           flags->after({{"A", &flags->a, "A run, a commit or a device", true},
                         {"B", &flags->b, "The one to compare with it", true},
-                        {"--all", &flags->all, "Also list what stayed the same"}},
+                        {"--all", &flags->all, "Also list what moved less than its floor"}},
                        formats),
           run};
 }
