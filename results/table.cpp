@@ -20,6 +20,7 @@ void for_each_character(std::string_view text, Visit visit) {
   for (std::size_t next = 0; next < text.size();) {
     const std::size_t start = next;
     UChar32 character = 0;
+    // NOLINTNEXTLINE(bugprone-inc-dec-in-conditions): inside ICU's macro.
     U8_NEXT(text.data(), next, text.size(), character);
     visit(character, text.substr(start, next - start));
   }

@@ -139,12 +139,14 @@ void add_interval(StoredDifference& difference, const Pooled& a, const Pooled& b
     difference.interval =
         paired_interval(change, a.newest->samples, b.newest->samples, metric.aspect == Aspect::accuracy);
     difference.basis = difference.interval ? "windows" : "exact";
-  } else if ((difference.interval = unpaired_interval(change, a.values, b.values))) {
+  } else if (const auto of_runs = unpaired_interval(change, a.values, b.values)) {
+    difference.interval = of_runs;
     difference.basis = "runs";
   } else if (a.usual_jump && b.usual_jump && std::isfinite(change)) {
     difference.interval = log_interval(change, std::max(*a.usual_jump, *b.usual_jump));
     difference.basis = "history";
-  } else if ((difference.interval = unpaired_interval(change, a.newest->samples, b.newest->samples))) {
+  } else if (const auto of_samples = unpaired_interval(change, a.newest->samples, b.newest->samples)) {
+    difference.interval = of_samples;
     difference.basis = "samples";
   }
 }

@@ -1,6 +1,7 @@
 #include "assay/results/statistics/summary.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace assay {
@@ -17,7 +18,7 @@ double variance_of(std::span<const double> values) {
 }
 
 double quantile_of(std::vector<double> values, double share) {
-  const auto place = values.begin() + static_cast<std::ptrdiff_t>(share * (values.size() - 1) + 0.5);
+  const auto place = values.begin() + std::lround(share * (values.size() - 1));
   std::ranges::nth_element(values, place);
   return *place;
 }
