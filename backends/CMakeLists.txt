@@ -10,3 +10,5 @@ if(XNNPACK_FOUND)
   target_link_libraries(assay_backends PRIVATE XNNPACK::XNNPACK)
 endif()
 set_source_files_properties(cpu/attention.cpp cpu/kv_cache.cpp xnnpack/kernels.cpp PROPERTIES COMPILE_OPTIONS -O3)
+# Otherwise an unrelated change moves these kernels across cache lines, which can shift a decode step by 2%.
+target_compile_options(assay_backends PRIVATE -falign-functions=64)
