@@ -32,7 +32,8 @@ class LaunchPair {
  public:
   LaunchPair(const Cell& cell, const BothSides<Runner*>& runners, const BothSides<Evaluation>& evaluations);
 
-  /// Alternates slices for about as long again as the launch took, then ends both workers.
+  /// Alternates slices for a little longer than the launch took, then ends both workers. Once `deadline` has
+  /// passed, each slice is the last.
   BothSides<LaunchResult> measure(const Deadline& deadline);
 
   /// Alternates profiled slices. Each operation's seconds in each of them.

@@ -39,7 +39,14 @@ Criteria PairedCell::criteria(const Metric& metric, std::size_t metrics) const {
           .comparisons = cells_ * 2 * static_cast<int>(metrics)};
 }
 
+/// On a page fault, the kernel also maps the neighbours that it has cached. So a worker whose file is partly
+/// cached seems to need less memory, by 2% of the bundled model's peak. Hashing reads all of it.
+void PairedCell::cache_workers() const {
+  for (const Runner* runner : runners_) runner->build().hash(plan_.cell);
+}
+
 void PairedCell::check() {
+  cache_workers();
   unfinished_.clear();
   for (const Side side : {base_side, head_side}) {
     Evaluation& evaluation = evaluations_[side];
@@ -127,8 +134,12 @@ void PairedCell::fail(Side side, const StageReport& report) {
 }
 
 void PairedCell::time() {
+  // Peak memory has one value a launch, so once the timings are settled, one slice is enough.
+  const bool wants_slices = !timed_ || std::ranges::any_of(timing_series_, [](const auto& entry) {
+    return !entry.second.settled() && entry.second.metric().aspect != Aspect::memory;
+  });
   const BothSides<LaunchResult> results =
-      LaunchPair(plan_.cell, runners_, evaluations_).measure(question_.deadline);
+      LaunchPair(plan_.cell, runners_, evaluations_).measure(wants_slices ? question_.deadline : Deadline(0));
   const auto& [base, head] = results;
   for (const Side side : {base_side, head_side}) {
     if (!results[side].report.ok()) {
@@ -162,6 +173,7 @@ bool PairedCell::wants_launch() const {
 
 void PairedCell::launch() {
   ++launches_;
+  cache_workers();
   const bool released = plan_.cell.has_model() && evaluations_[base_side].program.empty();
   if ((released || any_open(export_series_)) && !export_again()) return;
   if (wants_timing()) time();

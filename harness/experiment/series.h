@@ -24,6 +24,7 @@ class Series {
 
   /// One launch's values, in pairs. Ignored once the series is settled.
   void add(std::span<const double> base, std::span<const double> head);
+  const Metric& metric() const { return metric_; }
   bool settled() const { return settled_; }
 
   /// Nothing for a screened timing that never looked changed: it has no verdict, and is not passed as if it

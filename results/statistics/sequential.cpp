@@ -91,7 +91,7 @@ double paired_log_ratio(std::span<const double> base, std::span<const double> he
   std::vector<double> ratios;
   ratios.reserve(base.size());
   for (std::size_t i = 0; i < base.size(); ++i) ratios.push_back(log_ratio(base[i], head[i]));
-  return trimmed_mean(ratios, static_cast<int>(ratios.size()) / 3).value;
+  return trimmed_mean(ratios, static_cast<int>(ratios.size() + 1) / 4).value;
 }
 
 Judgement judge_launches(std::span<const double> log_ratios, const Criteria& criteria) {
@@ -107,9 +107,10 @@ Judgement judge_launches(std::span<const double> log_ratios, const Criteria& cri
     return {Verdict::worse, strict, launches};
 
   const Effect effect = mean.effect(anytime_boundary(mean.count, miss_rate));
-  if (effect.low > -criteria.floor && effect.high < criteria.floor) return {Verdict::same, effect, launches};
-  // Calling a gain too early fails nobody's change, so it needs no share of the false alarms.
-  if (effect.high < -criteria.floor / 2) return {Verdict::better, effect, launches};
+  // Mistaking a small gain fails nobody's change, so no launches are spent on bounding it.
+  if (effect.estimate >= -criteria.floor && effect.high < criteria.floor)
+    return {Verdict::same, effect, launches};
+  if (effect.estimate < -criteria.floor && effect.high < 0) return {Verdict::better, effect, launches};
   return {Verdict::inconclusive, effect, launches};
 }
 

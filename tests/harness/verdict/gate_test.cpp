@@ -167,7 +167,7 @@ TEST_F(Gate, RecoversAWorktreeThatAKilledRunLeftLocked) {
 
 TEST_F(Gate, StaysOutOfHistory) {
   EXPECT_RAN(gate("latency=1001"), 0, "PASSED");
-  EXPECT_RAN(shell("assay baseline --db $SCRATCH/db --pin " + first), 2, "");
+  EXPECT_RAN(shell("assay baseline --db $SCRATCH/db --pin " + first), 2, "no part of history");
 }
 
 TEST_F(Gate, KeepsTextAsTextInXmlAndMarkdown) {
