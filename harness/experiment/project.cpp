@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "assay/harness/peers/peers.h"
 #include "assay/harness/run/cache.h"
 #include "assay/runtime/error.h"
 #include "assay/runtime/hash.h"
@@ -20,6 +21,22 @@ const std::string assay_build =
     "build --target assay-worker";
 
 bool needs_model_worker(const Cell& cell) { return cell.has_model() && cell.worker.empty(); }
+
+bool is_assay(const Repository& repository) {
+  return fs::exists(repository.root() / "harness/worker/main.cpp");
+}
+
+/// A build from outside the repository is the same for both sides, which would pass any change.
+void require_own_peer_builds(const Matrix& matrix) {
+  for (const Cell& cell : matrix.cells) {
+    const fs::path build = cell.setting("build");
+    if (is_peer_cell(cell) && (build.empty() || build.is_absolute())) {
+      throw InputError(
+          R"({} would run the same build at every commit; give a path from the repository's root, as in axis("build", {{"."}}))",
+          cell.name);
+    }
+  }
+}
 
 bool has(const std::vector<Cell>& cells, const Cell& cell) {
   return std::ranges::count(cells, cell.settings, &Cell::settings) > 0;
@@ -66,6 +83,7 @@ Project::Project(const Repository& repository, ProjectOptions options)
         "give a MATRIX or --command and --google-benchmark, not both; a matrix can hold commands too");
   }
   matrix_ = load_matrix(options_.matrix, options_.matrix_options);
+  if (!is_assay(repository)) require_own_peer_builds(matrix_);
   const bool has_models = std::ranges::any_of(matrix_.cells, needs_model_worker);
   if (!has_models && !options_.worker.empty()) {
     throw InputError("--worker measures models, and {} has none; name its worker in the matrix",
@@ -73,7 +91,7 @@ Project::Project(const Repository& repository, ProjectOptions options)
   }
   if (!has_models || options_.build || !options_.worker.empty()) return;
 
-  if (!fs::exists(repository.root() / "harness/worker/main.cpp")) {
+  if (!is_assay(repository)) {
     throw InputError("{} is not Assay's repository, so give --build and --worker to measure {} in it",
                      repository.root().string(), options_.matrix);
   }

@@ -57,7 +57,9 @@ def run(assay, tmp_path):
               print({{{", ".join("base" + table for table in tables)}}});
             }}""")
         cells = json.loads(assay("run", "mine.cpp", "--json", cwd=tmp_path, **options).stdout)["cells"]
-        return [cell | {"values": {name: metric["value"] for name, metric in cell["metrics"].items()}} for cell in cells]
+        return [
+            cell | {"values": {name: metric["value"] for name, metric in cell["metrics"].items()}} for cell in cells
+        ]
 
     return run_tables
 
@@ -109,6 +111,34 @@ def test_a_copied_build_is_the_one_that_runs(worker, run, assay, tmp_path):
     started = [line for line in lines if "calling init" in line and "libggml" in line]
     assert started
     assert all(str(copy) in line for line in started)
+
+
+def test_a_gate_runs_each_commits_own_build(worker, assay, model, tmp_path):
+    """Its converter is a stand-in, which the second commit breaks."""
+    worker("llama.cpp")
+    repo = tmp_path / "repo"
+    repo.mkdir()
+    for part in ("include", "ggml", "build"):
+        (repo / part).symlink_to(INSTALLED / part)
+    git = ["git", "-C", repo, "-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    subprocess.run([*git, "init", "-q"], check=True)
+    for change in ("import sys; open(sys.argv[5], 'w').write('GGUF')", "raise SystemExit('broken converter')"):
+        (repo / "convert_hf_to_gguf.py").write_text(change)
+        subprocess.run([*git, "add", "."], check=True)
+        subprocess.run([*git, "commit", "-qm", "Change the converter"], check=True)
+
+    def gate(axis):
+        table = f'Table{{}}.models({{"{model}"}}).backends({{llama_cpp}}).export_only(){axis}'
+        source = f"#include <assay/matrix.h>\nusing namespace assay::matrix;\nint main() {{ print({{{table}}}); }}"
+        (tmp_path / "mine.cpp").write_text(source)
+        arguments = "--repo", repo, "--base", "HEAD~", "--build", "true"
+        return assay("gate", "mine.cpp", *arguments, cwd=tmp_path, check=False)
+
+    own, installed = gate('.axis("build", {"."})'), gate("")
+    assert own.returncode == 1
+    assert "broken converter" in own.stdout
+    assert installed.returncode == 2
+    assert "the same build at every commit" in installed.stderr
 
 
 @pytest.mark.parametrize(
