@@ -5,5 +5,5 @@ add_custom_command(OUTPUT program_generated.h DEPENDS program/program.fbs
 target_include_directories(assay_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(assay_runtime PRIVATE nlohmann_json::nlohmann_json ICU::uc PkgConfig::pcre2
                                             PkgConfig::sentencepiece PkgConfig::simdjson PkgConfig::xxhash Threads::Threads)
-set_source_files_properties(dtype.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(dtype.cpp program/layout.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_source_files_properties(generation/softmax.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-trapping-math")

@@ -21,11 +21,13 @@ float from_fp16(std::uint32_t half) {
 std::uint16_t to_fp16(float value) {
   const std::uint32_t sign = bits_of(value) >> 16 & 0x8000U;
   const std::uint32_t magnitude = bits_of(value) & 0x7fffffffU;
-  if (std::isnan(value)) return sign | 0x7e00U;
-  if (magnitude >= bits_of(0x1p16F)) return sign | 0x7c00U;
+  const std::uint32_t normal = (magnitude - (112U << 23) + 0xfffU + (magnitude >> 13 & 1)) >> 13;
   // Floats near 0.5 are spaced like fp16's subnormals, so the addition does the rounding.
-  if (magnitude < bits_of(0x1p-14F)) return sign | (bits_of(float_of(magnitude) + 0.5F) - bits_of(0.5F));
-  return sign | (magnitude - (112U << 23) + 0xfffU + (magnitude >> 13 & 1)) >> 13;
+  const std::uint32_t subnormal = bits_of(float_of(magnitude) + 0.5F) - bits_of(0.5F);
+  // A mask rather than a branch, so that loops over this vectorize.
+  const std::uint32_t is_small = magnitude < bits_of(0x1p-14F) ? ~0U : 0;
+  const std::uint32_t special = magnitude > 0x7f800000U ? 0x7e00U : 0x7c00U;
+  return sign | (magnitude >= bits_of(0x1p16F) ? special : (subnormal & is_small) | (normal & ~is_small));
 }
 
 float from_bf16(std::uint32_t half) { return float_of(half << 16); }

@@ -17,23 +17,27 @@ constexpr float no_score = -1e30F;
 ASSAY_INLINE Floats weight_of(Floats x) { return x > -50 ? exp(x) : Floats{}; }
 
 /// c[r][0, tile) = the sum over i < depth of a[r][i] * b[i][0, tile). Both of attention's products are this.
-template <Storage storage, int rows>
+/// Each step also fetches as many bytes from `ahead`, since two streams from memory are faster than one.
+template <Storage storage, int rows, bool prefetches>
 ASSAY_INLINE void multiply(const float* a, int a_stride, const std::byte* b, int b_stride, int depth,
-                           float* c, int c_stride) {
+                           float* c, int c_stride, const std::byte* ahead) {
   constexpr int vectors = rows <= 3 && 4 * lanes <= tile ? 4 : 2;
   for (int column = 0; column < tile; column += vectors * lanes) {
     Floats sums[rows][vectors] = {};
     const std::byte* line = b + column * size_of(storage);
+#pragma GCC unroll 2
     for (int i = 0; i < depth; ++i, line += b_stride * size_of(storage)) {
-#pragma GCC unroll 4
-      for (int v = 0; v < vectors; ++v) {
-        const Floats right = load_widened<storage>(line + v * lanes * size_of(storage));
-#pragma GCC unroll 6
-        for (int r = 0; r < rows; ++r) sums[r][v] = fma(splat(a[r * a_stride + i]), right, sums[r][v]);
+      if constexpr (prefetches) {
+        __builtin_prefetch(ahead);
+        if (vectors * lanes * size_of(storage) > 64) __builtin_prefetch(ahead + 64);
+        ahead += vectors * lanes * size_of(storage);
       }
+      add_products(sums, a + i, a_stride,
+                   [&](int v) { return load_widened<storage>(line + v * lanes * size_of(storage)); });
     }
 #pragma GCC unroll 6
     for (int r = 0; r < rows; ++r) {
+#pragma GCC unroll 4
       for (int v = 0; v < vectors; ++v) store(c + r * c_stride + column + v * lanes, sums[r][v]);
     }
   }
@@ -71,19 +75,20 @@ void attend_tile(const HeadCache& cache, int start, const float* queries, const 
   const int count = seen < 0 ? 0 : seen > segment ? segment : seen;
   const auto from_start = [&](const float* scales) { return scales != nullptr ? scales + start : nullptr; };
 
+  const std::byte* values = cache.values.elements + size_of(storage) * start * padded;
   alignas(64) float scores[rows][segment];
   for (int first = 0; first < count; first += tile) {
     const std::byte* keys = cache.keys.elements + size_of(storage) * (start + first) * dim;
-    multiply<storage, rows>(queries, dim, keys, tile, dim, &scores[0][first], segment);
+    multiply<storage, rows, (rows < most_queries)>(queries, dim, keys, tile, dim, &scores[0][first], segment,
+                                                   values + size_of(storage) * first * padded);
   }
   for (int r = 0; r < rows; ++r) {
     weigh(scores[r], count, visible[r] - start, from_start(cache.keys.token_scales),
           from_start(cache.values.token_scales), partials + r * stride + padded);
   }
   for (int first = 0; first < padded; first += tile) {
-    const std::byte* values =
-        cache.values.elements + size_of(storage) * (std::size_t{1} * start * padded + first);
-    multiply<storage, rows>(scores[0], segment, values, padded, count, partials + first, stride);
+    multiply<storage, rows, false>(scores[0], segment, values + size_of(storage) * first, padded, count,
+                                   partials + first, stride, nullptr);
   }
 }
 

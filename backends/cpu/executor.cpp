@@ -1,12 +1,12 @@
 #include "assay/backends/cpu/executor.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <stdexcept>
 #include <utility>
 
 #include "assay/runtime/program/layout.h"
+#include "assay/runtime/stopwatch.h"
 
 namespace assay {
 namespace {
@@ -25,6 +25,13 @@ Executor::Executor(const Graph& graph, NodeRange range, const Weights& weights, 
       plan_(make_plan(graph, range)),
       arena_(plan_.floats_per_token * limits.tokens * sizeof(float) + overread_bytes) {
   for (const NodeRange& nodes : plan_.steps) steps_.push_back(prepare(nodes));
+  for (Step& step : steps_) {
+    const int node = step.nodes.begin;
+    const Op op = graph.nodes[node].op;
+    step.feeds_next = (op == Op::rms_norm || op == Op::swiglu) && node + 1 < range.end &&
+                      graph.nodes[node + 1].op == Op::linear && graph.nodes[node + 1].inputs[0] == node &&
+                      plan_.values[node].tail == plan_.values[node + 1].tail;
+  }
 }
 
 Executor::Step Executor::prepare(NodeRange nodes) {
@@ -82,15 +89,19 @@ void Executor::begin(const Call& call) {
 }
 
 void Executor::run_steps() {
-  using Clock = std::chrono::steady_clock;
-  for (const Step& step : steps_) {
-    const auto start = profile_ != nullptr ? Clock::now() : Clock::time_point();
-    run_step(step);
-    if (profile_ != nullptr) {
-      const std::chrono::duration<double> spent = Clock::now() - start;
-      (*profile_)[std::string(name_of(graph_.nodes[step.nodes.begin].op))] += spent.count();
+  const bool may_fuse = profile_ == nullptr && !tap_;
+  for (auto step = steps_.begin(); step != steps_.end(); ++step) {
+    if (may_fuse && step->feeds_next) {
+      ++step;
+      run_linears(*step, value(step->nodes.end - 1).count, true);
+    } else if (profile_ != nullptr) {
+      const Stopwatch stopwatch;
+      run_step(*step);
+      (*profile_)[std::string(name_of(graph_.nodes[step->nodes.begin].op))] += stopwatch.seconds();
+    } else {
+      run_step(*step);
     }
-    for (int node = step.nodes.begin; tap_ && node < step.nodes.end; ++node) tap_(node, value(node));
+    for (int node = step->nodes.begin; tap_ && node < step->nodes.end; ++node) tap_(node, value(node));
   }
 }
 
@@ -108,10 +119,11 @@ void Executor::run_step(const Step& step) {
       break;
     }
     case Op::rms_norm:
-      kernels_.rms_norm(input(0), vectors_[node.tensors[0]], node.epsilon, y);
+    case Op::swiglu:
+      run_row_operation(step.nodes.begin, 0, y.count);
       break;
     case Op::linear:
-      run_linears(step, y.count);
+      run_linears(step, y.count, false);
       break;
     case Op::rope:
       kernels_.rope(input(0), turns(node.tensors[0]).slice(call_.count - y.count, y.count), y);
@@ -120,19 +132,34 @@ void Executor::run_step(const Step& step) {
       kernels_.attention(input(0), value(node.inputs[1]), value(node.inputs[2]), *step.cache, call_.position,
                          y);
       break;
-    case Op::swiglu:
-      kernels_.swiglu(input(0), input(1), y);
-      break;
     case Op::add:
       kernels_.add(input(0), input(1), y);
       break;
   }
 }
 
-void Executor::run_linears(const Step& step, int rows) {
+void Executor::run_row_operation(int index, int first, int count) {
+  const Node& node = graph_.nodes[index];
+  const Rows y = value(index);
+  const auto input = [&](int i) { return last_rows(node.inputs[i], y.count).slice(first, count); };
+  if (node.op == Op::swiglu) {
+    kernels_.swiglu(input(0), input(1), y.slice(first, count));
+  } else {
+    kernels_.rms_norm(input(0), vectors_.at(node.tensors[0]), node.epsilon, y.slice(first, count));
+  }
+}
+
+void Executor::run_linears(const Step& step, int rows, bool fused) {
+  if (rows == 0) return;
   outputs_.clear();
   for (int node = step.nodes.begin; node < step.nodes.end; ++node) outputs_.push_back(last_rows(node, rows));
-  step.projection->run(last_rows(graph_.nodes[step.nodes.begin].inputs[0], rows), outputs_);
+  const int input = graph_.nodes[step.nodes.begin].inputs[0];
+  if (fused) {
+    const auto produce = [this, input](int first, int count) { run_row_operation(input, first, count); };
+    step.projection->run_fused(produce, value(input), outputs_);
+  } else {
+    step.projection->run(last_rows(input, rows), outputs_);
+  }
 
   for (int node = step.nodes.begin; node < step.nodes.end; ++node) {
     const std::vector<int>& tensors = graph_.nodes[node].tensors;

@@ -29,7 +29,7 @@ class Executor {
   /// Runs any other range, from the value of the node before it. `result` may overlap `input`.
   void run(Rows input, int position, Rows result);
 
-  /// The tap sees every row of every node but the last.
+  /// The tap sees every row of every node but the last. While tapped or profiled, nothing is fused.
   void tap(Tap tap) { tap_ = std::move(tap); }
   void profile(Profile* profile) { profile_ = profile; }
 
@@ -38,6 +38,7 @@ class Executor {
     NodeRange nodes;
     std::unique_ptr<Projection> projection;
     std::shared_ptr<KvCache> cache;
+    bool feeds_next = false;  ///< A norm or SwiGLU that the linears after it can compute for themselves.
   };
 
   struct Call {
@@ -52,7 +53,8 @@ class Executor {
   void begin(const Call& call);
   void run_steps();
   void run_step(const Step& step);
-  void run_linears(const Step& step, int rows);
+  void run_row_operation(int node, int first, int count);
+  void run_linears(const Step& step, int rows, bool fused);
   Rows value(int node) const;
   Rows last_rows(int node, int count) const;
   Rows turns(int frequencies);

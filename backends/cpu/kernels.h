@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -16,6 +17,15 @@ class Projection {
 
   /// Fills one output for each matrix, with `input` times its transpose.
   virtual void run(Rows input, std::span<const Rows> outputs) = 0;
+
+  /// Computes some rows of an input. Single rows may be asked for from several threads.
+  using Producer = std::function<void(int first, int count)>;
+
+  /// The same for an input that is still to be computed, so that each row can be used while it is in cache.
+  virtual void run_fused(const Producer& produce, Rows input, std::span<const Rows> outputs) {
+    produce(0, input.count);
+    run(input, outputs);
+  }
 };
 
 /// The arithmetic in which the CPU back ends differ. graph.h defines each operation.

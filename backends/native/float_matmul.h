@@ -12,47 +12,50 @@ constexpr int float_tile_tokens = 6;
 /// One token has a single chain of sums for each vector, so it takes four to hide their latency.
 constexpr int lone_token_vectors = 4;
 
-template <class Reader, int tokens, bool from_memory>
-[[gnu::noinline]] void float_tile(const Tile& tile) {
-  Floats sums[tokens][Reader::vectors];
-  tile.begin(sums);
-  Reader weights(*tile.matrix, tile.first_row, tile.first_chunk);
-  const std::size_t stride = tile.input_stride / sizeof(float);
-  const auto* x = reinterpret_cast<const float*>(tile.inputs);
-  const auto step = [&](int quad, int i) __attribute__((always_inline)) {
-#pragma GCC unroll 4
-    for (int v = 0; v < Reader::vectors; ++v) {
-      const Floats w = weights.weight(v, quad, i);
-#pragma GCC unroll 6
-      for (int t = 0; t < tokens; ++t) sums[t][v] = fma(splat(x[t * stride + 4 * quad + i]), w, sums[t][v]);
-    }
-  };
+/// Up to this many tokens, reading the weights once for each beats unpacking them.
+constexpr int few_float_tokens = 2;
 
-  int left = tile.columns;
-  for (; left >= chunk_columns; left -= chunk_columns, x += chunk_columns) {
-    weights.advance();
-    if constexpr (from_memory) {
+template <int tokens, int vectors>
+ASSAY_INLINE void copy_sums(const Floats (&from)[tokens][vectors], Floats (&to)[tokens][vectors]) {
+#pragma GCC unroll 32
+  for (int i = 0; i < tokens * vectors; ++i) to[i / vectors][i % vectors] = from[i / vectors][i % vectors];
+}
+
+template <class Reader, int tokens, bool packed>
+[[gnu::noinline]] void float_tile(const Tile& tile) {
+  const std::size_t stride = tile.input_stride / sizeof(float);
+  const auto* inputs = reinterpret_cast<const float*>(tile.inputs);
+  sum_chunks<Reader, tokens, packed>(
+      tile, [&](const Reader& weights, auto& totals, std::size_t chunk, int left) ASSAY_INLINE_LAMBDA {
+        const float* x = inputs + chunk * chunk_columns;
+        Floats sums[tokens][Reader::vectors];
+        copy_sums(totals, sums);
+        const auto step = [&](int quad, int i) ASSAY_INLINE_LAMBDA {
+          add_products(sums, x + 4 * quad + i, stride,
+                       [&](int v) ASSAY_INLINE_LAMBDA { return weights.weight(v, quad, i); });
+        };
+        if (packed && left >= chunk_columns) {
 #pragma GCC unroll 1
-      for (int quad = 0; quad < chunk_quads; ++quad) {
-        weights.prefetch(quad);
+          for (int quad = 0; quad < chunk_quads; ++quad) {
+            weights.prefetch(quad);
 #pragma GCC unroll 4
-        for (int i = 0; i < 4; ++i) step(quad, i);
-      }
-    } else {
-#pragma GCC unroll 2
-      for (int column = 0; column < chunk_columns; ++column) step(0, column);
-    }
-  }
-  if (left > 0) weights.advance();
+            for (int i = 0; i < 4; ++i) step(quad, i);
+          }
+        } else if (left >= chunk_columns) {
+#pragma GCC unroll 4
+          for (int column = 0; column < chunk_columns; ++column) step(0, column);
+        } else {
 #pragma GCC unroll 1
-  for (int column = 0; column < left; ++column) step(column / 4, column % 4);
-  tile.end(sums);
+          for (int column = 0; column < left; ++column) step(column / 4, column % 4);
+        }
+        copy_sums(sums, totals);
+      });
 }
 
 /// `Reader<n>` reads the matrix n vectors at a time.
 template <template <int> class Reader>
 void multiply_floats(const MatmulTask& task) {
-  if (task.tokens <= 2) {
+  if (task.tokens <= few_float_tokens) {
     for_each_packed_tile<1, lone_token_vectors * lanes>(
         task, [](const Tile& tile, auto) { float_tile<Reader<lone_token_vectors>, 1, true>(tile); });
     return;
@@ -71,6 +74,7 @@ void multiply_floats(const MatmulTask& task) {
     Reader<vectors> weights(*task.matrix, row, first_chunk);
     for (int chunk = 0; chunk < chunks; ++chunk) {
       weights.advance();
+      weights.select(0);
 #pragma GCC unroll 1
       for (int quad = 0; quad < chunk_quads; ++quad) {
         weights.prefetch(quad);
@@ -84,6 +88,11 @@ void multiply_floats(const MatmulTask& task) {
       task, block, sizeof(float) * chunk_columns, unpack, [](const Tile& tile, auto tokens) {
         float_tile<FloatReader<Storage::fp32, tile_vectors>, tokens, false>(tile);
       });
+}
+
+template <template <int> class Reader>
+Matmul float_matmul() {
+  return {multiply_floats<Reader>, lone_token_vectors * lanes, few_float_tokens};
 }
 
 }  // namespace ASSAY_ISA

@@ -16,6 +16,9 @@ constexpr int int8_tile_tokens = 4;
 constexpr int int8_tile_tokens = 1;
 #endif
 
+/// Up to this many tokens, unpacking the weights in registers for each tile beats storing them unpacked.
+constexpr int few_int8_tokens = 2 * int8_tile_tokens;
+
 /// 32 inputs of one token, for weights of `bits` bits.
 template <int bits>
 struct InputChunk {
@@ -27,33 +30,52 @@ struct InputChunk {
 };
 
 template <int bits>
-void quantize_inputs(const float* x, int size, int group, std::byte* encoded) {
+ASSAY_INLINE void set_starts(InputChunk<bits>& chunk) {
   using Product = Dot<bits>;
-  auto* chunk = reinterpret_cast<InputChunk<bits>*>(encoded);
-  for (int first = 0; first < size; first += group) {
-    const int count = lesser(group, size - first);
-    Floats highest = splat(1e-30F);
-    for_each_vector(
-        count, [&](std::size_t i, auto some) { highest = max(highest, abs(load(x + first + i, some))); });
-    const float largest = max_of(highest);
+  const auto negated = as<Words>(-load<Bytes>(chunk.codes, chunk_quads));
+  const Ints quads = Product::add(Ints{}, Words{} + each_byte(1 << (bits - 1)), negated);
+  const Ints runs = fold<Product::steps>(quads, [](Ints a, Ints b) {
+    return as<Ints>(as<typename Product::Sums>(a) + as<typename Product::Sums>(b));
+  });
+#pragma GCC unroll 4
+  for (int run = 0; run < InputChunk<bits>::runs; ++run) chunk.starts[run] = runs[run * Product::steps];
+}
 
-    for (int column = first; column < first + count; column += chunk_columns, ++chunk) {
-      const int present = lesser(chunk_columns, size - column);
-      if (present < chunk_columns) *chunk = {};
-      for_each_vector(present, [&](std::size_t i, auto some) {
-        const Floats rounded = round(load(x + column + i, some) * (127 / largest));
-        store_int8(chunk->codes + i, __builtin_convertvector(rounded, Ints));
-      });
-      chunk->scale = largest / 127;
-      for (int run = 0; Product::unsigned_weights && run < chunk->runs; ++run) {
-        Ints sums{};
-        for (int quad = run * Product::steps; quad < (run + 1) * Product::steps; ++quad) {
-          const Words inputs = Words{} + load<std::uint32_t>(chunk->codes + 4 * quad);
-          sums = Product::add(sums, Words{} + each_byte(1 << (bits - 1)), as<Words>(-as<Bytes>(inputs)));
-        }
-        chunk->starts[run] = sums[0];
-      }
+ASSAY_INLINE Floats largest_in_chunk(const float* x) {
+  Floats largest = splat(1e-30F);
+#pragma GCC unroll 8
+  for (int i = 0; i < chunk_columns; i += lanes) largest = max(largest, abs(load(x + i)));
+  return largest;
+}
+
+template <int bits>
+void quantize_inputs(const float* x, int size, int group, std::byte* encoded) {
+  auto* chunks = reinterpret_cast<InputChunk<bits>*>(encoded);
+  const int whole = size / chunk_columns;
+  const int count = (size + chunk_columns - 1) / chunk_columns;
+  float padded[chunk_columns] = {};
+  std::memcpy(padded, x + whole * chunk_columns, sizeof(float) * (size % chunk_columns));
+  const auto inputs = [&](int chunk) { return chunk < whole ? x + chunk * chunk_columns : padded; };
+
+  // Each pass is short, so that the processor overlaps many chunks' chains of dependent instructions.
+  for (int first = 0, end = 0; first < count; first = end) {
+    end = lesser(count, first + group / chunk_columns);
+    Floats largest = largest_in_chunk(inputs(first));
+    for (int chunk = first + 1; chunk < end; ++chunk) largest = max(largest, largest_in_chunk(inputs(chunk)));
+    const float magnitude = max_of(largest);
+    for (int chunk = first; chunk < end; ++chunk) chunks[chunk].scale = magnitude;
+  }
+  for (int chunk = 0; chunk < count; ++chunk) {
+    const float magnitude = chunks[chunk].scale;
+    const float* from = inputs(chunk);
+#pragma GCC unroll 8
+    for (int i = 0; i < chunk_columns; i += lanes) {
+      store_int8(chunks[chunk].codes + i, round_to_ints(load(from + i) * (127 / magnitude)));
     }
+    chunks[chunk].scale = magnitude / 127;
+  }
+  if constexpr (Dot<bits>::unsigned_weights) {
+    for (int chunk = 0; chunk < count; ++chunk) set_starts(chunks[chunk]);
   }
 }
 
@@ -103,36 +125,32 @@ ASSAY_INLINE void dot_chunk(Operand operand, const InputChunk<bits>* (&x)[tokens
   }
 }
 
-/// `unpacked` weights are in scratch, as operands already.
-template <int bits, class Reader, int tokens, bool unpacked>
+/// Weights that are not `packed` are in scratch, as operands already.
+template <int bits, class Reader, int tokens, bool packed>
 [[gnu::noinline]] void int8_tile(const Tile& tile) {
   constexpr int vectors = Reader::vectors;
-  Floats sums[tokens][vectors];
-  tile.begin(sums);
-  Reader weights(*tile.matrix, tile.first_row, tile.first_chunk);
-  const InputChunk<bits>* x[tokens];
-  for (int t = 0; t < tokens; ++t)
-    x[t] = reinterpret_cast<const InputChunk<bits>*>(tile.inputs + t * tile.input_stride);
-  const auto operand = [&](int v, int quad) __attribute__((always_inline)) {
-    if (!unpacked && v == 0) weights.prefetch(quad);
-    return unpacked ? weights.codes(v, quad) : as_operand<bits>(weights.codes(v, quad));
-  };
-
-  for (int left = tile.columns; left > 0; left -= chunk_columns) {
-    weights.advance();
-    Ints totals[tokens][vectors];
-    dot_chunk<bits>(operand, x, totals);
-    Floats scales[vectors];
-    for (int v = 0; v < vectors; ++v) scales[v] = weights.scale(v);
+  const std::byte* inputs = tile.inputs;
+  const std::size_t stride = tile.input_stride;
+  sum_chunks<Reader, tokens, packed>(
+      tile, [&](const Reader& weights, auto& sums, std::size_t chunk, int) ASSAY_INLINE_LAMBDA {
+        const InputChunk<bits>* x[tokens];
 #pragma GCC unroll 6
-    for (int t = 0; t < tokens; ++t) {
+        for (int t = 0; t < tokens; ++t)
+          x[t] = reinterpret_cast<const InputChunk<bits>*>(inputs + t * stride) + chunk;
+        const auto operand = [&](int v, int quad) ASSAY_INLINE_LAMBDA {
+          if (v == 0) weights.prefetch(quad);
+          return packed ? as_operand<bits>(weights.codes(v, quad)) : weights.codes(v, quad);
+        };
+        Ints totals[tokens][vectors];
+        dot_chunk<bits>(operand, x, totals);
 #pragma GCC unroll 4
-      for (int v = 0; v < vectors; ++v)
-        sums[t][v] = fma(to_floats(totals[t][v]), scales[v] * x[t]->scale, sums[t][v]);
-      ++x[t];
-    }
-  }
-  tile.end(sums);
+        for (int v = 0; v < vectors; ++v) {
+          const Floats scale = weights.scale(v);
+#pragma GCC unroll 6
+          for (int t = 0; t < tokens; ++t)
+            sums[t][v] = fma(to_floats(totals[t][v]), scale * x[t]->scale, sums[t][v]);
+        }
+      });
 }
 
 /// Reads a block that multiply_int8() unpacked: for each chunk of a tile's rows, their scales and then their
@@ -149,6 +167,7 @@ class UnpackedReader {
     at_ = next_;
     next_ += chunk_bytes;
   }
+  ASSAY_INLINE void select(std::size_t /*shift*/) const {}
   ASSAY_INLINE void prefetch(int /*quad*/) const {}
   ASSAY_INLINE Floats scale(int v) const { return load(line(v, 0)); }
   ASSAY_INLINE Words codes(int v, int quad) const { return load<Words>(line(v, 1 + quad)); }
@@ -167,9 +186,9 @@ template <int bits, bool has_levels>
 void multiply_int8(const MatmulTask& task) {
   using Packed = CodeReader<bits, has_levels, tile_vectors>;
   constexpr int code_bits = Packed::code_bits;
-  if (task.tokens <= 3 * int8_tile_tokens) {
+  if (task.tokens <= few_int8_tokens) {
     for_each_packed_tile<int8_tile_tokens, tile_rows>(
-        task, [](const Tile& tile, auto tokens) { int8_tile<code_bits, Packed, tokens, false>(tile); });
+        task, [](const Tile& tile, auto tokens) { int8_tile<code_bits, Packed, tokens, true>(tile); });
     return;
   }
   constexpr int chunks = 32;
@@ -186,6 +205,7 @@ void multiply_int8(const MatmulTask& task) {
     CodeReader<bits, has_levels, vectors> weights(*task.matrix, row, first_chunk);
     for (int chunk = 0; chunk < count; ++chunk) {
       weights.advance();
+      weights.select(0);
       for (int v = 0; v < vectors; ++v, to += sizeof(Floats)) store(to, weights.scale(v));
 #pragma GCC unroll 8
       for (int quad = 0; quad < chunk_quads; ++quad) {
@@ -200,7 +220,14 @@ void multiply_int8(const MatmulTask& task) {
   static_assert(sizeof(InputChunk<tile_bits>) == sizeof(InputChunk<code_bits>));
   for_each_unpacked_tile<int8_tile_tokens>(
       task, block, sizeof(InputChunk<code_bits>), unpack,
-      [](const Tile& tile, auto tokens) { int8_tile<tile_bits, UnpackedReader, tokens, true>(tile); });
+      [](const Tile& tile, auto tokens) { int8_tile<tile_bits, UnpackedReader, tokens, false>(tile); });
+}
+
+template <int bits, bool has_levels>
+Matmul int8_matmul() {
+  constexpr int code_bits = has_levels ? level_bits : bits;
+  return {multiply_int8<bits, has_levels>, tile_rows, few_int8_tokens, quantize_inputs<code_bits>,
+          sizeof(InputChunk<code_bits>)};
 }
 
 }  // namespace ASSAY_ISA

@@ -25,11 +25,16 @@ struct PanelMatrix {
   const std::int8_t* levels;  ///< 16 of them, or null.
 };
 
+/// A few tokens are bound by memory, and a core reads several distant streams far faster than one: on Zen 3,
+/// four give 30 GB/s and one 18. So their tasks each take some rows from several places.
+constexpr int most_streams = 6;
+
 /// Some rows of a matrix times some tokens' inputs.
 struct MatmulTask {
   const PanelMatrix* matrix;
-  int first_row;  ///< A multiple of MatmulOps::row_step.
+  int first_row;  ///< A multiple of Matmul::tile_rows.
   int end_row;
+  int stream_rows;  ///< For a few tokens, the rows that lie any multiple of this further on are taken too.
   const std::byte* inputs;   ///< Floats, or what quantize() wrote.
   std::size_t input_stride;  ///< In bytes.
   int tokens;
@@ -41,6 +46,8 @@ struct MatmulTask {
 /// operations, so results depend on neither the thread count nor the tokens that share a call.
 struct Matmul {
   void (*multiply)(const MatmulTask& task);
+  int tile_rows;
+  int few_tokens;  ///< Up to this many, weights are read in streams as they are packed.
 
   /// For int8 inputs only: encodes one token, with a scale for each `group` inputs.
   void (*quantize)(const float* x, int size, int group, std::byte* encoded);
@@ -52,7 +59,6 @@ struct MatmulOps {
   static constexpr std::size_t scratch_bytes = 80 << 10;
 
   Matmul (*select)(const PanelMatrix& matrix, bool int8_inputs);
-  int row_step;
 };
 
 }  // namespace assay

@@ -11,7 +11,7 @@ struct FloatWeights {
   template <int vectors>
   using Reader = FloatReader<storage, vectors>;
 
-  static Matmul matmul() { return {multiply_floats<Reader>}; }
+  static Matmul matmul() { return float_matmul<Reader>(); }
 };
 
 template <int bits, bool has_levels>
@@ -20,9 +20,7 @@ struct CodedWeights {
   using Reader = DequantizingReader<bits, has_levels, vectors>;
 
   static Matmul matmul(bool int8_inputs) {
-    constexpr int code_bits = has_levels ? level_bits : bits;
-    if (!int8_inputs) return {multiply_floats<Reader>};
-    return {multiply_int8<bits, has_levels>, quantize_inputs<code_bits>, sizeof(InputChunk<code_bits>)};
+    return int8_inputs ? int8_matmul<bits, has_levels>() : float_matmul<Reader>();
   }
 };
 
@@ -42,7 +40,7 @@ Matmul select(const PanelMatrix& matrix, bool int8_inputs) {
 
 template <>
 MatmulOps compiled<MatmulOps, this_isa>() {
-  return {select, lone_token_vectors * lanes};
+  return {select};
 }
 
 }  // namespace assay

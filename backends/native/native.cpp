@@ -5,7 +5,7 @@
 
 #include "assay/backends/cpu/engine.h"
 #include "assay/backends/cpu/vector_kernels.h"
-#include "assay/backends/native/matmul_ops.h"
+#include "assay/backends/native/pieces.h"
 #include "assay/runtime/error.h"
 #include "assay/runtime/program/layout.h"
 
@@ -63,51 +63,45 @@ class NativeProjection : public Projection {
       : resources_(resources), activation_group_(tensors[0]->scheme.activation_group) {
     for (const Tensor* tensor : tensors) matrices_.push_back(view_of(*tensor, weights));
     matmul_ = resources.ops.select(matrices_[0], tensors[0]->scheme.activation_bits > 0);
+    streamed_ = cut_into_streams(matrices_, matmul_.tile_rows, resources.pool.threads());
+    blocked_ = cut_into_blocks(matrices_, resources.pool.threads());
   }
 
-  void run(Rows x, std::span<const Rows> outputs) override {
-    MatmulTask whole{.inputs = reinterpret_cast<const std::byte*>(x.data),
-                     .input_stride = x.width * sizeof(float),
-                     .tokens = x.count};
-    if (matmul_.quantize != nullptr) {
-      whole.input_stride = matrices_[0].chunks * matmul_.encoded_chunk_bytes;
-      auto* encoded = resources_.inputs.reserve<std::byte>(x.count * whole.input_stride);
-      for_each_row(resources_.pool, x, [&](int row, int) {
-        matmul_.quantize(x[row].data(), x.width, activation_group_, encoded + row * whole.input_stride);
-      });
-      whole.inputs = encoded;
-    }
+  void run(Rows x, std::span<const Rows> outputs) override { run_fused({}, x, outputs); }
 
-    const int step = task_rows(x.count);
-    const auto tasks_of = [&](const PanelMatrix& matrix) { return (matrix.rows + step - 1) / step; };
-    int tasks = 0;
-    for (const PanelMatrix& matrix : matrices_) tasks += tasks_of(matrix);
-    resources_.pool.for_each(tasks, [&](int index, int thread) {
-      std::size_t which = 0;
-      for (; index >= tasks_of(matrices_[which]); ++which) index -= tasks_of(matrices_[which]);
-      MatmulTask task = whole;
-      task.matrix = &matrices_[which];
-      task.first_row = index * step;
-      task.end_row = std::min(task.first_row + step, task.matrix->rows);
-      task.outputs = outputs[which].data;
-      task.scratch = resources_.scratch.data() + thread * MatmulOps::scratch_bytes;
-      matmul_.multiply(task);
+  void run_fused(const Producer& produce, Rows x, std::span<const Rows> outputs) override {
+    if (matmul_.quantize == nullptr) {
+      if (produce) produce(0, x.count);
+      multiply(reinterpret_cast<const std::byte*>(x.data), x.width * sizeof(float), outputs);
+      return;
+    }
+    const std::size_t stride = matrices_[0].chunks * matmul_.encoded_chunk_bytes;
+    auto* encoded = resources_.inputs.reserve<std::byte>(x.count * stride);
+    for_each_row(resources_.pool, x, [&](int row, int) {
+      if (produce) produce(row, 1);
+      matmul_.quantize(x[row].data(), x.width, activation_group_, encoded + row * stride);
     });
+    multiply(encoded, stride, outputs);
   }
 
  private:
-  /// Small enough that threads finish together, and large enough to be worth claiming.
-  int task_rows(int tokens) const {
-    const int least = resources_.ops.row_step;
-    if (tokens > 8) return std::max(least, matrices_[0].rows >= 512 * resources_.pool.threads() ? 64 : 32);
-    constexpr std::size_t least_bytes = 8 << 10;
-    return static_cast<int>(round_up(least_bytes * PanelLayout::rows / matrices_[0].panel_bytes + 1, least));
+  void multiply(const std::byte* inputs, std::size_t stride, std::span<const Rows> outputs) {
+    const int tokens = outputs[0].count;
+    const std::vector<Piece>& pieces = tokens <= matmul_.few_tokens ? streamed_ : blocked_;
+    resources_.pool.for_each(static_cast<int>(pieces.size()), [&](int task, int thread) {
+      const Piece& piece = pieces[task];
+      matmul_.multiply({&matrices_[piece.matrix], piece.first_row, piece.end_row, piece.stream_rows, inputs,
+                        stride, tokens, outputs[piece.matrix].data,
+                        resources_.scratch.data() + thread * MatmulOps::scratch_bytes});
+    });
   }
 
   Resources& resources_;
   int activation_group_;
   std::vector<PanelMatrix> matrices_;
   Matmul matmul_{};
+  std::vector<Piece> streamed_;
+  std::vector<Piece> blocked_;
 };
 
 class NativeKernels : public VectorKernels {

@@ -13,8 +13,8 @@ constexpr int chunk_columns = 32;
 constexpr int chunk_quads = chunk_columns / 4;
 constexpr int line_bytes = 64;
 
-// Far enough ahead to cover a trip to memory, and across the page boundaries at which the hardware stops.
-constexpr int prefetch_bytes = 2048;
+// The hardware's own prefetcher does most of the work; reaching further than this slows it down.
+constexpr int prefetch_bytes = 512;
 
 constexpr std::uint32_t each_byte(int value) { return 0x01010101U * static_cast<std::uint8_t>(value); }
 
@@ -48,11 +48,14 @@ class FloatReader {
     }
   }
 
-  /// Moves to the next chunk, or the first.
+  /// Moves to the next chunk, or the first. select() must follow.
   ASSAY_INLINE void advance() {
-    at_ = next_;
+    chunk_ = next_;
     next_ += chunk_bytes;
   }
+
+  /// Turns to the same chunk of the panels that lie `shift` bytes further on.
+  ASSAY_INLINE void select(std::size_t shift) { at_ = chunk_ + shift; }
 
   ASSAY_INLINE void prefetch(int quad) const {
     for (int v = 0; v < vectors; v += panel_rows / lanes) {
@@ -71,6 +74,7 @@ class FloatReader {
   static constexpr std::size_t chunk_bytes = chunk_columns * column_bytes;
 
   const std::byte* starts_[vectors];
+  std::size_t chunk_ = 0;
   std::size_t at_ = 0;
   std::size_t next_;
 };
@@ -105,12 +109,18 @@ class CodeReader {
     }
   }
 
-  /// Moves to the next chunk, or the first.
+  /// Moves to the next chunk, or the first. select() must follow.
   ASSAY_INLINE void advance() {
     if (left_ == 0) enter_group();
     --left_;
-    at_ = next_;
+    chunk_ = next_;
     next_ += chunk_bytes;
+  }
+
+  /// Turns to the same chunk of the panels that lie `shift` bytes further on.
+  ASSAY_INLINE void select(std::size_t shift) {
+    at_ = chunk_ + shift;
+    header_ = group_ + shift;
   }
 
   ASSAY_INLINE void prefetch(int quad) const {
@@ -138,7 +148,7 @@ class CodeReader {
   static constexpr std::size_t chunk_bytes = bits * line_bytes;
 
   ASSAY_INLINE void enter_group() {
-    header_ = next_;
+    group_ = next_;
     next_ += header_bytes_;
     left_ = group_chunks_;
   }
@@ -161,7 +171,9 @@ class CodeReader {
   std::size_t header_bytes_;
   int group_chunks_;
   int left_ = 0;
+  std::size_t group_ = 0;
   std::size_t header_ = 0;
+  std::size_t chunk_ = 0;
   std::size_t at_ = 0;
   std::size_t next_ = 0;
   Words levels_{};
@@ -176,8 +188,11 @@ class DequantizingReader {
   ASSAY_INLINE DequantizingReader(const PanelMatrix& matrix, int first_row, int first_chunk)
       : codes_(matrix, first_row, first_chunk) {}
 
-  ASSAY_INLINE void advance() {
-    codes_.advance();
+  ASSAY_INLINE void advance() { codes_.advance(); }
+
+  ASSAY_INLINE void select(std::size_t shift) {
+    codes_.select(shift);
+#pragma GCC unroll 4
     for (int v = 0; v < vectors; ++v) {
       scales_[v] = codes_.scale(v);
       offsets_[v] = codes_.offset(v);

@@ -1,5 +1,7 @@
 #include "assay/exporters/quantization/rounding.h"
 
+#include <algorithm>
+
 #include "assay/backends/cpu/isa.h"
 #include "assay/exporters/quantization/rounding_ops.h"
 #include "assay/runtime/error.h"
@@ -22,10 +24,12 @@ void round_rows(const Scheme& scheme, Algorithm algorithm, std::span<const float
   result.scales.resize(static_cast<std::size_t>(rows) * scheme.groups(columns));
   result.offsets.resize(scheme.symmetric ? 0 : result.scales.size());
   std::vector<float> scratch(std::size_t{16} * scheme.group_width(columns));
+  const bool weighted =
+      algorithm == Algorithm::search && std::ranges::min(importance) < std::ranges::max(importance);
   ops.round({algorithm, scheme.symmetric, scheme.signed_scales, scheme.float_type, scheme.bits,
              scheme.levels.empty() ? nullptr : scheme.levels.data(), rows, columns,
-             scheme.group_width(columns), weights.data(), importance.data(), scratch.data(),
-             result.codes.data(), result.scales.data(), result.offsets.data()});
+             scheme.group_width(columns), weights.data(), weighted ? importance.data() : nullptr,
+             scratch.data(), result.codes.data(), result.scales.data(), result.offsets.data()});
 }
 
 }  // namespace assay

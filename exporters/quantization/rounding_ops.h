@@ -16,8 +16,8 @@ struct RoundingJob {
   int columns;
   int group;
   const float* weights;
-  const float* importance;
-  float* scratch;  ///< 16 floats for each column of a group.
+  const float* importance;  ///< Null when all columns matter alike.
+  float* scratch;           ///< 16 floats for each column of a group.
   std::uint8_t* codes;
   float* scales;
   float* offsets;

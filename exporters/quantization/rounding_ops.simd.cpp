@@ -62,6 +62,7 @@ class GroupRounder {
         rows_(job.rows - first_row < lanes ? job.rows - first_row : lanes),
         first_column_(first_column),
         size_(job.columns - first_column < job.group ? job.columns - first_column : job.group),
+        weighted_(job.importance != nullptr),
         tiny_(job.float_type == DType::fp16 ? 0x1p-24F : 0x1p-100F) {
     gather();
   }
@@ -75,9 +76,7 @@ class GroupRounder {
 
  private:
   Floats weight(int i) const { return load(job_.scratch + i * lanes); }
-  float importance(int i) const {
-    return job_.algorithm == Algorithm::search ? job_.importance[first_column_ + i] : 1;
-  }
+  float importance(int i) const { return job_.importance[first_column_ + i]; }
   std::size_t index(int lane) const {
     return static_cast<std::size_t>(first_row_ + lane) * job_.columns + first_column_;
   }
@@ -92,8 +91,10 @@ class GroupRounder {
       low_ = min(low_, weight(i));
       high_ = max(high_, weight(i));
       squares_ += weight(i) * weight(i);
-      total_importance_ += importance(i);
-      weighted_sum_ += weight(i) * importance(i);
+      if constexpr (!symmetric) {
+        total_importance_ += weighted_ ? importance(i) : 1;
+        weighted_sum_ += weight(i) * (weighted_ ? importance(i) : 1);
+      }
     }
   }
 
@@ -102,27 +103,33 @@ class GroupRounder {
   /// Rounds with each candidate, then fits the scale and offset that suit those integers best.
   template <int count>
   Fit best_refit(const Fit (&candidates)[count]) const {
+    return weighted_ ? refit_each<true>(candidates) : refit_each<false>(candidates);
+  }
+
+  template <bool is_weighted, int count>
+  Fit refit_each(const Fit (&candidates)[count]) const {
     Floats inverse[count], shift[count], q[count] = {}, qq[count] = {}, wq[count] = {};
+#pragma GCC unroll 4
     for (int c = 0; c < count; ++c) {
       inverse[c] = 1 / at_least_tiny(candidates[c].scale);
       shift[c] = -candidates[c].offset * inverse[c];
     }
     for (int i = 0; i < size_; ++i) {
       const Floats w = weight(i);
-      const float h = importance(i);
 #pragma GCC unroll 4
       for (int c = 0; c < count; ++c) {
         const Floats level = grid_.nearest(symmetric ? w * inverse[c] : fma(w, inverse[c], shift[c]));
-        const Floats weighted = level * h;
+        const Floats weighted = is_weighted ? level * importance(i) : level;
         qq[c] = fma(weighted, level, qq[c]);
         wq[c] = fma(weighted, w, wq[c]);
         if constexpr (!symmetric) q[c] += weighted;
       }
     }
     Fit best{candidates[0].scale, candidates[0].offset, splat(-1)};
+#pragma GCC unroll 4
     for (int c = 0; c < count; ++c) {
       // With an offset, the fit is of deviations from the weighted means.
-      const Floats mean = q[c] / total_importance_;
+      const Floats mean = symmetric ? Floats{} : q[c] / total_importance_;
       const Floats variance = qq[c] - mean * q[c];
       const Floats covariance = wq[c] - mean * weighted_sum_;
       const Ints varies = variance > 1e-5F * qq[c];
@@ -168,16 +175,24 @@ class GroupRounder {
       best = better(best, best_refit(candidates));
     }
     // A coarse grid's best scale is a broad optimum that refitting creeps towards.
-    return iterate(best, job_.bits <= 3 ? 6 : 2);
+    return best;
   }
 
   Fit search() const {
+    // A coarse grid's best scale is a broad optimum that refitting creeps towards.
+    return iterate(best_of_sweeps(), job_.bits <= 3 ? 6 : 1);
+  }
+
+  Fit best_of_sweeps() const {
     if constexpr (!symmetric) return sweep(plain().scale, search_batches);
     const float top = grid_.highest > 0 ? grid_.highest : 1;
     const Floats positive = max(high_ / top, low_ / grid_.lowest);
     if (!job_.signed_scales) return sweep(positive, search_batches);
-    return better(sweep(positive, search_batches - 1),
-                  sweep(-max(-low_ / top, -high_ / grid_.lowest), search_batches - 1));
+    // The sign that gives the largest weight the spare code nearly always wins, so it gets the finer sweep.
+    const Floats negative = min(low_ / top, high_ / grid_.lowest);
+    const Ints prefers_positive = positive < -negative;
+    return better(sweep(prefers_positive ? positive : negative, search_batches - 1),
+                  sweep(prefers_positive ? negative : positive, 1));
   }
 
   /// Chooses the codes for the scale and offset as they will be stored.
@@ -208,6 +223,7 @@ class GroupRounder {
   const RoundingJob job_;
   const Grid grid_;
   const int first_row_, rows_, first_column_, size_;
+  const bool weighted_;
   const float tiny_;  ///< The least scale that its type holds as a number that can be divided by.
   Floats low_{}, high_{}, squares_{}, weighted_sum_{};
   float total_importance_ = 0;

@@ -65,6 +65,7 @@ void collapse_workload(Cell& cell) {
   if (!cell.is_timed()) settings["generate"] = settings["depth"] = "0";
   if (!cell.is_scored()) settings["window"] = settings["steps"] = "0";
   if (!cell.is_scored() && !cell.is_timed()) settings.erase("text");
+  if (cell.workload().generate == 0 || cell.setting("speculation") == "none") settings.erase("speculation");
   // Without a cache, a step is the same call as a prefill.
   if (cell.setting("kv") == "off") settings["steps"] = "0";
 

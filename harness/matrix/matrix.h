@@ -39,7 +39,7 @@ inline constexpr Backend portable{"portable"}, xnnpack{"xnnpack"}, native{"nativ
 inline constexpr Backend executorch{"executorch"}, llama_cpp{"llama.cpp"};
 
 using Qmode = Value<struct QmodeAxis>;
-inline constexpr Qmode none{"none"}, int8{"int8"}, q8da4w{"8da4w"}, q4w{"4w"};
+inline constexpr Qmode none{"none"}, int8{"int8"}, q8da4w{"8da4w"}, q8da4nl{"8da4nl"}, q4w{"4w"};
 
 /// torchao:8da<bits>w, for 1 to 8 bits.
 consteval Qmode torchao_8da(int bits) {
@@ -68,6 +68,13 @@ inline constexpr Shapes dynamic_shapes{"dynamic"}, static_shapes{"static"};
 
 using Algorithm = Value<struct AlgorithmAxis>;
 inline constexpr Algorithm search{"search"}, hqq{"hqq"}, rtn{"rtn"};
+
+/// How decoding guesses ahead. Its rate is the metric speculative_tok_s, beside the plain decode_tok_s.
+using Speculation = Value<struct SpeculationAxis>;
+inline constexpr Speculation no_speculation{"none"}, prompt_lookup{"lookup"};
+
+/// Guesses with an exported program that has the model's vocabulary.
+consteval Speculation draft_program(std::string_view path) { return {path}; }
 
 inline constexpr int per_row = 0;
 
@@ -117,6 +124,7 @@ struct Cell {
   Embedding embedding;
   Shapes shapes = dynamic_shapes;
   Algorithm algorithm = search;
+  Speculation speculation = no_speculation;
   int calibration_tokens = 0;
   int threads = 0;
   Workload workload;
@@ -138,9 +146,9 @@ struct Metric {
 };
 
 inline constexpr Metric perplexity{"perplexity"}, kl{"kl"}, top1{"top1"}, prefill_tok_s{"prefill_tok_s"},
-    decode_tok_s{"decode_tok_s"}, ttft_ms{"ttft_ms"}, load_ms{"load_ms"}, run_peak_bytes{"run_peak_bytes"},
-    run_anon_bytes{"run_anon_bytes"}, file_bytes{"file_bytes"}, export_ms{"export_ms"},
-    export_peak_bytes{"export_peak_bytes"};
+    decode_tok_s{"decode_tok_s"}, speculative_tok_s{"speculative_tok_s"}, ttft_ms{"ttft_ms"},
+    load_ms{"load_ms"}, run_peak_bytes{"run_peak_bytes"}, run_anon_bytes{"run_anon_bytes"},
+    file_bytes{"file_bytes"}, export_ms{"export_ms"}, export_peak_bytes{"export_peak_bytes"};
 
 constexpr std::uint64_t operator""_KiB(unsigned long long count) { return count << 10; }
 constexpr std::uint64_t operator""_MiB(unsigned long long count) { return count << 20; }
@@ -163,6 +171,9 @@ class [[nodiscard]] Table {
   Table embeddings(List<Embedding> values) const { return vary("embedding", &Cell::embedding, values); }
   Table shapes(List<Shapes> values) const { return vary("shapes", &Cell::shapes, values); }
   Table algorithms(List<Algorithm> values) const { return vary("algorithm", &Cell::algorithm, values); }
+  Table speculations(List<Speculation> values) const {
+    return vary("speculation", &Cell::speculation, values);
+  }
   /// 0 is one thread for each fast core.
   Table threads(List<int> values) const { return vary("threads", &Cell::threads, values); }
   Table workloads(List<Workload> values) const { return vary("workload", &Cell::workload, values); }
@@ -316,6 +327,7 @@ class [[nodiscard]] Table {
             {"embedding", bits == 0 ? "none" : to_string(bits) + "," + to_string(group)},
             {"shapes", string(cell.shapes.name)},
             {"algorithm", string(cell.algorithm.name)},
+            {"speculation", string(cell.speculation.name)},
             {"calibration_tokens", to_string(cell.calibration_tokens)},
             {"threads", to_string(cell.threads)},
             {"prompt", to_string(cell.workload.prompt)},

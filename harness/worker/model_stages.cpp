@@ -25,6 +25,7 @@ ModelJob::ModelJob(const Request& request) : files(request.files) {
   Settings settings = request.settings;
   const auto chosen = settings.extract("threads");
   threads = chosen ? parse_threads(chosen.mapped()) : default_threads();
+  if (const auto drafter = settings.extract("speculation")) speculation = drafter.mapped();
   recipe = Recipe::parse(settings);
 }
 
@@ -36,6 +37,7 @@ const std::string& ModelJob::file(const std::string& role) const {
 
 Settings ModelJob::echo(Settings resolved) const {
   resolved["threads"] = std::to_string(threads);
+  if (speculation != "none") resolved["speculation"] = speculation;
   return resolved;
 }
 

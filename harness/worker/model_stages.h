@@ -26,6 +26,7 @@ struct ModelJob {
 
   Recipe recipe;
   int threads = 0;
+  std::string speculation = "none";
   Settings files;
 };
 

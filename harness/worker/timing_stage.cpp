@@ -2,8 +2,10 @@
 #include <utility>
 
 #include "assay/backends/backends.h"
+#include "assay/backends/speculation.h"
 #include "assay/harness/worker/model_stages.h"
 #include "assay/runtime/error.h"
+#include "assay/runtime/generation/generator.h"
 #include "assay/runtime/generation/timing.h"
 #include "assay/runtime/stopwatch.h"
 
@@ -15,7 +17,8 @@ constexpr double wake_seconds = 0.001;
 
 class TimingStage : public Stage {
  public:
-  TimingStage(Session session, const Request& open) : session_(std::move(session)), depth_(open.depth) {
+  TimingStage(Session session, std::string speculation, const Request& open)
+      : session_(std::move(session)), speculation_(std::move(speculation)), depth_(open.depth) {
     const std::span tokens(open.tokens);
     if (depth_ < 0 || open.generate < 0 || std::ssize(tokens) - depth_ <= open.generate) {
       throw InputError("`tokens` holds no prompt");
@@ -39,6 +42,19 @@ class TimingStage : public Stage {
  private:
   double decode() { return time_decode(session_, generated_); }
 
+  /// Tokens a second of the model's own greedy text. A new drafter has learnt nothing from earlier samples.
+  double speculate() {
+    const std::unique_ptr<Drafter> drafter = open_drafter(speculation_, session_);
+    const int last = depth_ + static_cast<int>(prompt_.size()) - 1;
+    // A draft program reads the prompt before the clock starts, as the model did.
+    drafter->propose(session_.tokens().first(last + 1), 1);
+    session_.rewind(last);
+    const Stopwatch stopwatch;
+    const Turn turn = Generator(session_, {.temperature = 0}, {}, drafter.get())
+                          .run({&prompt_.back(), 1}, static_cast<int>(generated_.size()));
+    return static_cast<double>(turn.tokens.size()) / stopwatch.seconds();
+  }
+
   void wake() {
     for (const Stopwatch awake; awake.seconds() < wake_seconds;) {
       session_.rewind(depth_);
@@ -52,6 +68,7 @@ class TimingStage : public Stage {
     reply.metrics["prefill_tok_s"] = static_cast<double>(prompt_.size()) / prefill();
     if (!generated_.empty())
       reply.metrics["decode_tok_s"] = static_cast<double>(generated_.size()) / decode();
+    if (speculation_ != "none") reply.metrics["speculative_tok_s"] = speculate();
     return reply;
   }
 
@@ -67,6 +84,7 @@ class TimingStage : public Stage {
   }
 
   Session session_;
+  std::string speculation_;
   int depth_;
   std::vector<Token> prompt_;
   std::vector<Token> generated_;
@@ -80,7 +98,7 @@ std::unique_ptr<Stage> open_timing(const ModelJob& job, const Request& request, 
   const double load = stopwatch.seconds();
   reply.settings = job.echo(session.program().recipe().settings());
 
-  auto stage = std::make_unique<TimingStage>(std::move(session), request);
+  auto stage = std::make_unique<TimingStage>(std::move(session), job.speculation, request);
   reply.metrics = {{"load_ms", 1000 * load}, {"ttft_ms", 1000 * (load + stage->prefill())}};
   return stage;
 }

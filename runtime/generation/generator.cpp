@@ -12,8 +12,9 @@ std::string_view name_of(Ending ending) {
   return names.at(static_cast<std::size_t>(ending));
 }
 
-Generator::Generator(Session& session, const Sampling& sampling, std::vector<Token> stop_ids)
-    : session_(session), sampler_(sampling), stop_ids_(std::move(stop_ids)) {}
+Generator::Generator(Session& session, const Sampling& sampling, std::vector<Token> stop_ids,
+                     Drafter* drafter)
+    : session_(session), sampler_(sampling), stop_ids_(std::move(stop_ids)), drafter_(drafter) {}
 
 Turn Generator::run(std::span<const Token> prompt, int max_tokens,
                     const std::function<void(Token)>& on_token) {
@@ -29,9 +30,11 @@ Turn Generator::run(std::span<const Token> prompt, int max_tokens,
   }
 
   Turn turn{.started = Turn::Clock::now()};
-  Rows logits = feed(input, turn);
+  Rows logits = feed(input, 1, turn);
   turn.prefilled = Turn::Clock::now();
-  while (true) {
+  // The session holds `length` tokens of the text, then one guess for each row of logits after the first.
+  int length = session_.position();
+  for (;; ++length) {
     const Token token = draw(logits, turn);
     unfed_ = {token};
     if (std::ranges::find(stop_ids_, token) != stop_ids_.end()) {
@@ -40,22 +43,43 @@ Turn Generator::run(std::span<const Token> prompt, int max_tokens,
     }
     if (on_token) on_token(token);
     if (std::ssize(turn.tokens) == max_tokens) break;
-    if (session_.position() + 1 == session_.context()) {
+    if (length + 1 == session_.context()) {
       turn.ending = Ending::context;
       break;
     }
-    logits = feed(unfed_, turn);
+    if (logits.count > 1 && session_.tokens()[length] == token) {
+      ++turn.accepted;
+      logits = logits.slice(1, logits.count - 1);
+    } else {
+      session_.rewind(length);
+      const int left =
+          std::min(max_tokens - static_cast<int>(turn.tokens.size()), session_.context() - length - 1);
+      logits = feed_with_guesses(token, left - 1, turn);
+    }
   }
+  session_.rewind(length);
   turn.ended = Turn::Clock::now();
   return turn;
 }
 
-Rows Generator::feed(std::span<const Token> tokens, Turn& turn) {
+Rows Generator::feed(std::span<const Token> tokens, int logit_rows, Turn& turn) {
   const auto start = Turn::Clock::now();
-  const Rows logits = session_.feed(tokens);
+  const Rows logits = session_.feed(tokens, logit_rows);
   unfed_.clear();
   turn.in_model += Turn::Clock::now() - start;
   return logits;
+}
+
+Rows Generator::feed_with_guesses(Token token, int most, Turn& turn) {
+  if (drafter_ == nullptr) return feed({&token, 1}, 1, turn);
+  // With the token itself, two register tiles of four.
+  constexpr int most_guesses = 7;
+  std::vector<Token> sequence(session_.tokens().begin(), session_.tokens().end());
+  sequence.push_back(token);
+  std::vector<Token> tokens = drafter_->propose(sequence, std::min(most, most_guesses));
+  turn.drafted += static_cast<int>(tokens.size());
+  tokens.insert(tokens.begin(), token);
+  return feed(tokens, static_cast<int>(tokens.size()), turn);
 }
 
 Token Generator::draw(Rows logits, Turn& turn) {

@@ -48,7 +48,7 @@ Chunk unpack_dense(const std::byte* packed, int bits, int count) {
 // of w bits takes w lines. Calls visit(quad, line, place in the line's bytes, place in the code, mask) for
 // each field of each quad of four columns.
 template <class Visit>
-void for_each_field(int bits, Visit visit) {
+[[gnu::always_inline]] inline void for_each_field(int bits, Visit visit) {
   for (int width = 8, used = 0; width > 0; width /= 2) {
     if ((bits & width) == 0) continue;
     for (int quad = 0; quad < chunk_columns / 4; ++quad) {
@@ -58,8 +58,9 @@ void for_each_field(int bits, Visit visit) {
   }
 }
 
-void pack_lanes(const Chunk& codes, int bits, std::byte* lane) {
-  std::array<std::uint32_t, 8> lines{};
+template <int bits>
+void pack_lanes(const Chunk& codes, std::byte* lane) {
+  std::array<std::uint32_t, bits> lines{};
   for_each_field(bits, [&](int quad, int line, int in_line, int in_code, std::uint32_t mask) {
     lines[line] |= (load<std::uint32_t>(&codes[4 * quad]) >> in_code & mask) << in_line;
   });
@@ -168,6 +169,9 @@ void pack_code_panels(const Tensor& tensor, int first_row, int count, const Code
   const Scheme& scheme = tensor.scheme;
   const PanelLayout layout(tensor);
   const int groups = scheme.groups(tensor.columns);
+  const auto pack = std::array{pack_lanes<1>, pack_lanes<2>, pack_lanes<3>, pack_lanes<4>,
+                               pack_lanes<5>, pack_lanes<6>, pack_lanes<7>, pack_lanes<8>}
+                        .at(scheme.bits - 1);
   std::vector<std::byte> bytes(round_up(count, PanelLayout::rows) / PanelLayout::rows * layout.panel_bytes);
   for (int row = 0; row < count; ++row) {
     const RowAddress address(tensor, row);
@@ -177,8 +181,7 @@ void pack_code_panels(const Tensor& tensor, int first_row, int count, const Code
         narrow(scheme.float_type, {&rows.offsets[row * groups + group], 1}, &bytes[address.offset(group)]);
       }
       for (const int end = std::min(layout.chunks, chunk + layout.group_chunks); chunk < end; ++chunk) {
-        pack_lanes(chunk_at(tensor, rows, row, chunk * chunk_columns), scheme.bits,
-                   &bytes[address.chunk(chunk, group)]);
+        pack(chunk_at(tensor, rows, row, chunk * chunk_columns), &bytes[address.chunk(chunk, group)]);
       }
     }
   }

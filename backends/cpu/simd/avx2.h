@@ -27,6 +27,7 @@ ASSAY_INLINE Words lookup(Words table, Words index) {
 
 template <int bits>
 struct Dot {
+  using Sums = Ints;
   static constexpr bool unsigned_weights = true;
   static constexpr int steps = 8;
 
@@ -47,6 +48,7 @@ ASSAY_INLINE Ints in_order(__m256i sums) {
 /// Sums are kept as pairs of int16. They may wrap on the way, as long as the total fits.
 template <int bits>
 struct Dot {
+  using Sums = Shorts;
   static constexpr bool unsigned_weights = true;
   static constexpr int steps = bits <= 5 ? 8 : 256 >> bits;
 

@@ -30,6 +30,7 @@ ASSAY_INLINE Words lookup(Words table, Words index) {
 
 template <int bits>
 struct Dot {
+  using Sums = Ints;
   static constexpr bool unsigned_weights = true;
   static constexpr int steps = 8;
 

@@ -39,7 +39,6 @@ struct Dot {
   static constexpr int steps = 8;
 
   ASSAY_INLINE static Ints add(Ints sums, Words w, Words x) {
-    using Shorts [[gnu::vector_size(4 * lanes)]] = std::int16_t;
     const auto high = [](Words bytes) { return as<Shorts>(bytes) >> 8; };
     // Inputs stop at 127, so two products fit 16 bits.
     const auto pairs = as<Words>(high(w) * high(x) + high(w << 8) * high(x << 8));

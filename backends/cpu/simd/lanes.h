@@ -10,12 +10,14 @@
 //     steps                 how many add()s the running sums can hold, their true total being in range
 //     add(sums, w, x)       adds the products of weights and int8 inputs
 //     widen(sums)           the running sums as int32
+//     Sums                  the vector type in which running sums add up, where the weights are unsigned
 
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <initializer_list>
 #include <type_traits>
+#include <utility>
 
 #include "assay/backends/cpu/isa.h"
 #include "assay/backends/cpu/storage.h"
@@ -27,6 +29,7 @@
 #endif
 
 #define ASSAY_INLINE [[gnu::always_inline]] inline
+#define ASSAY_INLINE_LAMBDA __attribute__((always_inline))
 
 namespace assay {
 inline namespace ASSAY_ISA {
@@ -44,6 +47,7 @@ constexpr int lanes = 4;
 using Floats [[gnu::vector_size(4 * lanes)]] = float;
 using Ints [[gnu::vector_size(4 * lanes)]] = std::int32_t;
 using Words [[gnu::vector_size(4 * lanes)]] = std::uint32_t;
+using Shorts [[gnu::vector_size(4 * lanes)]] = std::int16_t;
 using Bytes [[gnu::vector_size(4 * lanes)]] = std::int8_t;
 
 template <class To, class From>
@@ -97,21 +101,24 @@ ASSAY_INLINE Floats clamp(Floats x, float low, float high) { return min(max(x, s
 /// To the nearest integer, ties to even, for magnitudes below 2^22.
 ASSAY_INLINE Floats round(Floats x) { return x + 0x1.8p23F - 0x1.8p23F; }
 
+ASSAY_INLINE Ints round_to_ints(Floats x) { return as<Ints>(x + 0x1.8p23F) - as<Ints>(splat(0x1.8p23F)); }
+
 ASSAY_INLINE Ints lane_numbers() {
-  Ints numbers{};
-  for (int lane = 0; lane < lanes; ++lane) numbers[lane] = lane;
-  return numbers;
+  return []<int... lane>(std::integer_sequence<int, lane...>) {
+    return Ints{lane...};
+  }(std::make_integer_sequence<int, lanes>());
 }
 
-/// Combines all lanes pairwise, and gives the result in every lane.
-template <int distance = lanes / 2, class Vector, class Combine>
+/// Combines the lanes of each run of `run` pairwise, and gives the result in all of them.
+template <int run = lanes, class Vector, class Combine>
 ASSAY_INLINE Vector fold(Vector x, Combine combine) {
-  Vector partners{};
-  for (int lane = 0; lane < lanes; ++lane) partners[lane] = x[lane ^ distance];
-  if constexpr (distance == 1) {
-    return combine(x, partners);
+  if constexpr (run == 1) {
+    return x;
   } else {
-    return fold<distance / 2>(combine(x, partners), combine);
+    const auto partners = [&]<int... lane>(std::integer_sequence<int, lane...>) {
+      return __builtin_shufflevector(x, x, (lane ^ run / 2)...);
+    };
+    return fold<run / 2>(combine(x, partners(std::make_integer_sequence<int, lanes>())), combine);
   }
 }
 
@@ -135,6 +142,20 @@ ASSAY_INLINE Floats exp(Floats x) {
   for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
     series = fma(series, r, splat(term));
   return series * as<Floats>((as<Words>(shifted) + 127) << 23);
+}
+
+/// sums[r][v] += left[r * stride] * right(v). In this order, the fewest operands are live at once.
+template <int rows, int vectors, class Right>
+ASSAY_INLINE void add_products(Floats (&sums)[rows][vectors], const float* left, std::size_t stride,
+                               Right right) {
+  Floats rights[vectors];
+#pragma GCC unroll 4
+  for (int v = 0; v < vectors; ++v) rights[v] = right(v);
+#pragma GCC unroll 6
+  for (int r = 0; r < rows; ++r) {
+#pragma GCC unroll 4
+    for (int v = 0; v < vectors; ++v) sums[r][v] = fma(splat(left[r * stride]), rights[v], sums[r][v]);
+  }
 }
 
 /// Calls body(first, count) along `size` values, with a count known at compile time for all but the last few.

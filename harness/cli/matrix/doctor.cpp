@@ -8,6 +8,7 @@
 
 #include "assay/backends/backends.h"
 #include "assay/backends/cpu/isa.h"
+#include "assay/backends/cpu/limits.h"
 #include "assay/harness/cli/matrix/commands.h"
 #include "assay/harness/installation.h"
 #include "assay/harness/matrix/compile.h"
@@ -15,6 +16,7 @@
 #include "assay/harness/run/noise.h"
 #include "assay/harness/run/provenance.h"
 #include "assay/harness/supervision/command.h"
+#include "assay/harness/supervision/machine_lock.h"
 #include "assay/results/json.h"
 #include "assay/results/table.h"
 #include "assay/runtime/platform/cpu.h"
@@ -52,6 +54,16 @@ void check_machine(Checkup& checkup) {
   checkup.add("memory_bytes", machine_memory(), "Memory",
               format_value(static_cast<double>(machine_memory()), "B"));
   checkup.add("cache", cache_folder().string(), "Cache", cache_folder().string());
+}
+
+void check_limits(Checkup& checkup) {
+  const MachineLock lock(MachineLock::For::timing);
+  const HardwareLimits limits = measure_limits(0);
+  checkup.add("limits",
+              {{"read_bytes_s", limits.read_bytes},
+               {"float_op_s", limits.float_operations},
+               {"int8_op_s", limits.int8_operations}},
+              "Limits", describe(limits));
 }
 
 void check_backends(Checkup& checkup) {
@@ -105,6 +117,7 @@ bool check_noise(Checkup& checkup) {
 Exit doctor(bool json) {
   Checkup checkup;
   check_machine(checkup);
+  check_limits(checkup);
   check_backends(checkup);
   check_tool(checkup, "compiler", matrix_compiler(), "to run your own .cpp matrices");
   check_tool(checkup, "git", "git", "to record commits, gate and bisect");

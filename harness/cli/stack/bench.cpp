@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "assay/backends/cpu/limits.h"
 #include "assay/harness/cli/progress_display.h"
 #include "assay/harness/cli/stack/arguments.h"
 #include "assay/harness/cli/stack/benchmark.h"
@@ -30,7 +31,14 @@ struct BenchResult {
   double load_seconds = 0;
   BenchTimes times;
   MemoryUse memory;
+  HardwareLimits limits;
 };
+
+void add_least_times(const Graph& graph, const BenchPlan& plan, BenchResult& result) {
+  result.times.prefill.least = least_times(graph, result.limits, plan.depth, plan.prompt);
+  result.times.decode.least = least_times(graph, result.limits, plan.depth + plan.generate / 2, 1);
+  for (auto& [operation, seconds] : result.times.decode.least) seconds *= plan.generate;
+}
 
 BenchResult measure(const BenchFlags& flags) {
   const BenchPlan& plan = flags.plan;
@@ -50,6 +58,10 @@ BenchResult measure(const BenchFlags& flags) {
   result.memory = memory_use();
   result.recipe = session.program().recipe().settings();
   result.threads = session.threads();
+  if (plan.profile) {
+    result.limits = measure_limits(session.threads());
+    add_least_times(session.program().graph(), plan, result);
+  }
   return result;
 }
 
@@ -57,7 +69,11 @@ void add_phase(Json& json, const std::string& name, const PhaseTimes& phase) {
   json[name + "_tok_s"] = phase.rates.empty() ? Json() : Json(mean_of(phase.rates));
   json[name + "_tok_s_stddev"] = phase.rates.size() < 2 ? Json() : Json(std::sqrt(variance_of(phase.rates)));
   json[name + "_tok_s_samples"] = phase.rates;
-  for (const auto& [operation, seconds] : phase.profile) json["profile_ms"][name][operation] = 1000 * seconds;
+  for (const auto& [operation, seconds] : phase.profile) {
+    json["profile_ms"][name][operation] = 1000 * seconds;
+    if (phase.least.contains(operation))
+      json["share_of_limit"][name][operation] = phase.least.at(operation) / seconds;
+  }
 }
 
 Json as_json(const BenchPlan& plan, const BenchResult& result) {
@@ -83,18 +99,20 @@ void print_phase(std::string_view name, int tokens, int depth, const std::vector
                                 tokens, depth, rates.size()));
 }
 
-void print_profile(const std::string& name, const Profile& profile) {
-  if (profile.empty()) return;
+void print_profile(const std::string& name, const PhaseTimes& phase) {
+  if (phase.profile.empty()) return;
   std::vector<std::pair<double, std::string>> slowest_first;
   double total = 0;
-  for (const auto& [operation, seconds] : profile) {
+  for (const auto& [operation, seconds] : phase.profile) {
     slowest_first.emplace_back(seconds, operation);
     total += seconds;
   }
   std::ranges::sort(slowest_first, std::greater<>());
-  Table table({{name}, {"Time", Align::right}, {"Share", Align::right}});
+  Table table({{name}, {"Time", Align::right}, {"Share", Align::right}, {"Of the limit", Align::right}});
   for (const auto& [seconds, operation] : slowest_first) {
-    table.add({operation, format_value(1000 * seconds, "ms"), format_value(seconds / total, "ratio")});
+    table.add(
+        {operation, format_value(1000 * seconds, "ms"), format_value(seconds / total, "ratio"),
+         phase.least.contains(operation) ? format_value(phase.least.at(operation) / seconds, "ratio") : ""});
   }
   fmt::print("\n{}", table.text());
 }
@@ -109,8 +127,9 @@ void print_result(const BenchPlan& plan, const BenchResult& result) {
   print_field("Peak memory", format_bytes(result.memory.peak) + " (the kernel's high-water mark)");
   print_field("Anonymous", format_bytes(result.memory.anonymous) + " (resident at the end)");
   print_field("File-backed", format_bytes(result.memory.file_backed) + " (resident at the end)");
-  print_profile("Prefill", result.times.prefill.profile);
-  print_profile("Decode", result.times.decode.profile);
+  if (plan.profile) print_field("Limits", describe(result.limits));
+  print_profile("Prefill", result.times.prefill);
+  print_profile("Decode", result.times.decode);
 }
 
 Exit run(const BenchFlags& flags) {
@@ -136,7 +155,8 @@ Command bench_command() {
            {"-d,--n_depth,--depth", &flags->plan.depth, "Tokens already in the context"},
            {"-r,--repetitions", &flags->plan.repeats, "Timed passes, after one to warm up"},
            flags->program.threads_option(),
-           {"--profile", &flags->plan.profile, "Also show the time that each operation takes"},
+           {"--profile", &flags->plan.profile,
+            "Also show each operation's time, and how near the hardware's limit it runs"},
            json_option(flags->json)},
           [flags] { return run(*flags); }};
 }

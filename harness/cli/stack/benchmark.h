@@ -19,6 +19,7 @@ struct BenchPlan {
 struct PhaseTimes {
   std::vector<double> rates;  ///< Tokens a second in each repeat; none for a phase of no tokens.
   Profile profile;            ///< From one more pass, so that profiling slows no repeat.
+  Profile least;              ///< What the hardware's limits allow for that pass.
 };
 
 struct BenchTimes {

@@ -4,6 +4,7 @@
 #include <climits>
 #include <random>
 
+#include "assay/backends/speculation.h"
 #include "assay/harness/cli/stack/arguments.h"
 #include "assay/harness/cli/stack/commands.h"
 #include "assay/harness/cli/stack/output.h"
@@ -30,6 +31,7 @@ struct GenerateFlags {
   std::optional<int> seed;
   std::optional<int> seq_len;
   std::optional<int> max_new_tokens;
+  std::string speculate = "none";
   bool ignore_eos = false;
   bool warmup = false;
   bool json = false;
@@ -90,6 +92,16 @@ Json observer_statistics(const Timeline& timeline, const Turn& turn, std::size_t
   return statistics;
 }
 
+/// A speculative rate depends on the text, so it never stands where scripts read the plain one.
+void report_speculation(const Turn& turn, Json& statistics) {
+  if (const Json rate = statistics.value("decode_token_per_sec", Json()); !rate.is_null()) {
+    statistics.erase("decode_token_per_sec");
+    statistics["speculative_token_per_sec"] = rate;
+  }
+  statistics["drafted_tokens"] = turn.drafted;
+  statistics["accepted_tokens"] = turn.accepted;
+}
+
 /// Collects the answer's text and, if `live`, prints the prompt and then the answer as it comes.
 class Transcript {
  public:
@@ -130,6 +142,7 @@ Exit run(const GenerateFlags& flags) {
   Timeline timeline{.load_start = Clock::now()};
   Session session = flags.program.open();
   const std::unique_ptr<Tokenizer> tokenizer = flags.program.load_tokenizer(session.program());
+  const std::unique_ptr<Drafter> drafter = open_drafter(flags.speculate, session);
   timeline.load_end = Clock::now();
   const Delimiters delimiters(session.program().manifest(), *tokenizer);
   for (const std::string& conflict : delimiters.conflicts) note(conflict);
@@ -141,12 +154,14 @@ Exit run(const GenerateFlags& flags) {
   timeline.inference_start = Clock::now();
   const std::vector<Token> prompt = encode_prompt(*tokenizer, delimiters, text, flags.framing);
   Transcript transcript(*tokenizer, text, prompt, !flags.json);
-  Generator generator(session, sampling, flags.ignore_eos ? std::vector<Token>() : delimiters.stop);
+  Generator generator(session, sampling, flags.ignore_eos ? std::vector<Token>() : delimiters.stop,
+                      drafter.get());
   const Turn turn = generator.run(prompt, tokens_to_generate(flags, static_cast<int>(prompt.size())),
                                   [&](Token token) { transcript.push(token); });
   const std::string& answer = transcript.finish();
 
-  const Json statistics = observer_statistics(timeline, turn, prompt.size());
+  Json statistics = observer_statistics(timeline, turn, prompt.size());
+  if (drafter) report_speculation(turn, statistics);
   if (flags.json) {
     Json result{{"text", answer},     {"prompt_ids", prompt},
                 {"ids", turn.tokens}, {"ending", name_of(turn.ending)},
@@ -182,6 +197,8 @@ Command generate_command() {
        {"--num_bos", &flags->framing.bos_count,
         "BOS ids to add, 0 for raw text; by default as the tokenizer does"},
        {"--num_eos", &flags->framing.eos_count, "EOS ids to add after the prompt"},
+       {"--speculate", &flags->speculate,
+        "Guess ahead, for the same text sooner: lookup, or a draft program"},
        {"--ignore_eos", &flags->ignore_eos, "Go on past stop ids"},
        {"--warmup", &flags->warmup, "Run the prompt once before timing it"},
        flags->program.threads_option(),
