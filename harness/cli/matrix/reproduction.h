@@ -14,6 +14,6 @@ std::string remember_command(const std::string& matrix, const MatrixOptions& opt
 std::string run_command_for(const RunRecord& run, const CellRecord& cell);
 
 /// The shell line that exports with a stored cell's recipe; empty for a cell that Assay did not export.
-std::string export_command_for(const CellRecord& cell);
+std::string export_command_for(const CellRecord& record);
 
 }  // namespace assay

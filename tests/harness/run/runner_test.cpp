@@ -40,6 +40,7 @@ double value(const Evaluation& evaluation, const std::string& metric) {
 
 std::vector<std::string> stages(const Evaluation& evaluation) {
   std::vector<std::string> names;
+  names.reserve(evaluation.record.stages.size());
   for (const StageRecord& stage : evaluation.record.stages) names.push_back(stage.name);
   return names;
 }
