@@ -94,6 +94,9 @@ def all_sides(worker: Path, recipe: dict[str, str], forks: dict[str, str]) -> li
     sides = [Side(recipe["backend"], [str(worker)], recipe, ours=True)]
     for name, tree in ({"llama.cpp": ""} | forks).items():
         command, q4_0 = peer_command("llama.cpp", tree), FOUR_BITS | {"backend": "llama.cpp"}
+        if tree:
+            # ik_llama.cpp's converter fails on dense Llamas. A fork still quantizes for itself.
+            q4_0["own_converter"] = "off"
         sides += [
             Side(name, command, q4_0),
             Side(f"{name}/no-flash", command, q4_0, {"flash_attention": "off"}),

@@ -29,6 +29,7 @@ class LlamaCpp(Peer):
         self.batch = settings.count("max_seq_len", 512)
         self.flash_attention = settings.switch("flash_attention")
         self.repack = settings.switch("repack")
+        self.own_converter = settings.switch("own_converter")
         tree = settings.take("build")
         settings.refuse_the_rest()
         if self.kv not in ("kv", "kv8") or self.shapes != "dynamic":
@@ -54,12 +55,13 @@ class LlamaCpp(Peer):
         file_type = self.build.file_type(file_format)
         is_float = file_format in FLOAT_FORMATS.values()
         bridge = self.build.bridge()
+        converting = self.build if self.own_converter else LlamaCppBuild("")
 
         def export(model: Path, folder: Path) -> Message:
             program = folder / "program"
             converted = program if is_float else folder / "float.gguf"
             float_type = file_format.lower() if is_float else "f16"
-            tokenizer = convert(self.build.tree, model, converted, float_type, self.threads)
+            tokenizer = convert(converting.tree, model, converted, float_type, self.threads)
             if not is_float and not bridge.bridge_quantize(bytes(converted), bytes(program), file_type, self.threads):
                 raise RuntimeError(f"llama.cpp could not quantize the model to {file_format}; the log says why")
             return {"format": file_format, "tokenizer": tokenizer}
