@@ -44,6 +44,7 @@ bool within_one_commit(const History& history, const ChangePoint& change) {
 std::vector<std::uint32_t> like_groups(const History& history, const CellHistory& cell,
                                        const Metric& metric) {
   std::vector<std::uint32_t> groups;
+  groups.reserve(cell.entries.size());
   std::vector<std::uint32_t> founders;  // The conditions with which each group began.
   for (std::size_t i = 0; i < cell.entries.size(); ++i) {
     const std::uint32_t conditions = cell.entries[i].conditions;

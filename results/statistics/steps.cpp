@@ -67,6 +67,7 @@ Levels levels_of(const Sides& sides) {
   constexpr std::size_t enough_pairs = 500;
   const std::size_t stride = 1 + left.size() * right.size() / enough_pairs;
   std::vector<double> differences;
+  differences.reserve(enough_pairs + left.size());
   for (std::size_t i = 0; i < left.size(); ++i) {
     for (std::size_t j = i % stride; j < right.size(); j += stride) differences.push_back(right[j] - left[i]);
   }
@@ -79,11 +80,13 @@ Levels levels_of(const Sides& sides) {
 /// For each value, how much better it fits the right level than the left. Outliers lean to neither.
 std::vector<double> leanings(const Sides& sides, const Levels& levels, double deviation) {
   std::vector<double> distances;
+  distances.reserve(sides.both.size());
   for (const double value : sides.left()) distances.push_back(std::abs(value - levels.left));
   for (const double value : sides.right()) distances.push_back(std::abs(value - levels.right));
   // 35% of normal values are within 0.454 deviations; a higher share could reach into a second mode.
   const double radius = 3 * std::max(deviation, quantile_of(std::move(distances), 0.35) / 0.454);
   std::vector<double> leaning;
+  leaning.reserve(sides.both.size());
   for (const double value : sides.both) {
     leaning.push_back(level_fit(value - levels.right, radius) - level_fit(value - levels.left, radius));
   }
@@ -144,6 +147,7 @@ std::size_t best_cut(const Sides& leaning) {
 class StepFinder {
  public:
   StepFinder(Values values, const Metric& metric) : metric_(metric), scale_(values) {
+    logs_.reserve(values.size());
     for (const double value : values) logs_.push_back(scale_.to(value));
     // Finer levels than this would be under the floor anyway, and would only enlarge the grid.
     const double deviation = jump_deviation(logs_, std::max(metric.floor / 8, 5e-4));
