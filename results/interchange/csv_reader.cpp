@@ -56,11 +56,10 @@ class Header {
     for (std::string& name : names_) boost::to_lower(name);
     for (const char* required : {"time", "commit", "value"}) {
       if (place_of(required) < names_.size()) continue;
-      throw std::invalid_argument(
-          fmt::format("its first row names no '{}' column; CSV needs a first row with time, commit and "
-                      "value, separated by "
-                      "commas, semicolons or tabs",
-                      required));
+      throw std::invalid_argument(fmt::format(
+          "it does not begin as JSON does, and its first row names no '{}' column; CSV needs a first row "
+          "with time, commit and value, separated by commas, semicolons or tabs",
+          required));
     }
   }
 
