@@ -8,7 +8,7 @@ namespace {
 
 // The search forgives a wrong answer, so a probe is cheaper than a gate.
 constexpr double probe_false_alarm = 0.5;
-constexpr int probe_launches = 16;
+constexpr int probe_launches = 48;
 
 const CellRecord* record_of(const Comparison& comparison, Side side, const std::string& cell) {
   const auto found = std::ranges::find(comparison.records[side], cell, &CellRecord::name);

@@ -1,8 +1,9 @@
 #include "assay/harness/experiment/launch_pair.h"
 
-#include <chrono>
 #include <cmath>
 #include <random>
+
+#include "assay/runtime/stopwatch.h"
 
 namespace assay {
 namespace {
@@ -24,9 +25,9 @@ BothSides<Side> random_order() {
 
 LaunchPair::LaunchPair(const Cell& cell, const BothSides<Runner*>& runners,
                        const BothSides<Evaluation>& evaluations) {
-  const auto started = std::chrono::steady_clock::now();
+  const Stopwatch stopwatch;
   for (const Side side : random_order()) workers_[side].emplace(*runners[side], cell, evaluations[side]);
-  launch_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+  launch_seconds_ = stopwatch.seconds();
 }
 
 void LaunchPair::keep(Side side, const Numbers& numbers, bool sliced) {

@@ -69,8 +69,8 @@ void PairedCell::check() {
   if (wants_timing()) share_equal_programs();
 }
 
-/// Where a file's pages lie in memory shifts its timings by the same amount in every launch, so that no
-/// number of launches averages it out.
+/// Where a file's pages lie in memory is the same in every launch, so no number of launches would average
+/// out its effect on the caches.
 void PairedCell::share_equal_programs() {
   auto& [base, head] = evaluations_;
   if (base.program.empty() || hash_of_file(base.program) != hash_of_file(head.program)) return;
@@ -78,11 +78,11 @@ void PairedCell::share_equal_programs() {
   head.folder = base.folder;
 }
 
-void PairedCell::add(SeriesByName& to, const Readings& base, const Readings& head, std::size_t metrics) {
+void PairedCell::add(SeriesByName& to, const Readings& base, const Readings& head, Scrutiny scrutiny,
+                     std::size_t metrics) {
   const Metric& metric = base.metric;
   if (!question_.asks_about(metric)) return;
-  const bool cheap = base.sliced || (&to == &timing_series_ && metric.aspect == Aspect::memory);
-  const Scrutiny scrutiny = cheap || question_.asks_by_name(metric) ? Scrutiny::full : Scrutiny::screened;
+  if (question_.asks_by_name(metric)) scrutiny = Scrutiny::full;
   const auto allowance = allowance_for(question_.allowances, plan_.cell.name, metric);
   const auto entry = to.try_emplace(metric.name, metric, scrutiny, criteria(metric, metrics),
                                     allowance ? allowance->up_to : 0);
@@ -94,7 +94,8 @@ void PairedCell::add_exports(const BothSides<Evaluation>& exports) {
   for (const Measurement& base : exports[base_side].record.measurements) {
     const Measurement* head = exports[head_side].record.find(base.metric.name);
     if (head == nullptr || base.metric.deterministic) continue;
-    add(export_series_, {base.metric, {base.value}}, {head->metric, {head->value}}, builtin_metrics().size());
+    add(export_series_, {base.metric, {base.value}}, {head->metric, {head->value}}, Scrutiny::screened,
+        builtin_metrics().size());
   }
 }
 
@@ -146,8 +147,9 @@ void PairedCell::time() {
       fail(side, results[side].report);
     } else if (!timed_) {
       evaluations_[side].add(results[side].report);
-      for (const auto& [key, value] : results[side].resolved)
+      for (const auto& [key, value] : results[side].resolved) {
         evaluations_[side].diagnosis.resolved[key] = value;
+      }
     }
   }
   if (!base.report.ok() || !head.report.ok()) return;
@@ -156,7 +158,9 @@ void PairedCell::time() {
   for (const auto& [name, readings] : base.readings) {
     if (name == "warmup_ms") continue;
     if (head.readings.contains(name)) {
-      add(timing_series_, readings, head.readings.at(name), base.readings.size() + export_series_.size());
+      const bool steady = readings.sliced || readings.metric.aspect == Aspect::memory;
+      add(timing_series_, readings, head.readings.at(name), steady ? Scrutiny::full : Scrutiny::screened,
+          base.readings.size() + export_series_.size());
     } else if (readings.sliced && question_.asks_about(readings.metric)) {
       lost_.emplace(name, readings.metric);
     }

@@ -40,7 +40,8 @@ class PairedCell {
   bool comparable() const;
   bool wants_timing() const;
   Criteria criteria(const Metric& metric, std::size_t metrics) const;
-  void add(SeriesByName& to, const Readings& base, const Readings& head, std::size_t metrics);
+  void add(SeriesByName& to, const Readings& base, const Readings& head, Scrutiny scrutiny,
+           std::size_t metrics);
   void add_exports(const BothSides<Evaluation>& exports);
   bool export_again();
   void cache_workers() const;

@@ -21,7 +21,7 @@ struct Question {
   std::vector<std::string> metrics;  ///< Names or kinds; empty for all.
   double floor = 0;                  ///< In place of each metric's own, unless 0.
   double false_alarm = 0.01;         ///< Over the whole experiment.
-  int max_launches = 300;            ///< Of each side of one cell.
+  int max_launches = 2000;           ///< Of each side of one cell.
   Deadline deadline;
   std::vector<Allowance> allowances;
   bool explain = true;              ///< Profile what got slower.

@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 
 #include "assay/harness/experiment/finding_json.h"
 #include "assay/harness/matrix/name_filter.h"
 #include "assay/runtime/error.h"
+#include "assay/runtime/stopwatch.h"
 
 namespace assay {
 namespace {
@@ -24,7 +24,7 @@ void require_judged(const std::vector<std::string>& names, const Comparison& com
 }  // namespace
 
 GateResult run_gate(Lab& lab, GateOptions options) {
-  const auto started = std::chrono::steady_clock::now();
+  const Stopwatch stopwatch;
   const Repository& repository = lab.repository();
   const Commit target = repository.resolve(options.base);
   GateResult result{.matrix = lab.project().name()};
@@ -52,7 +52,7 @@ GateResult run_gate(Lab& lab, GateOptions options) {
     result.comparison.notes.push_back(
         fmt::format("there is no change from {}, so one build was compared with itself", options.base));
   }
-  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+  result.seconds = stopwatch.seconds();
   return result;
 }
 

@@ -6,13 +6,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <system_error>
 
 #include "assay/harness/supervision/machine_lock.h"
 #include "assay/runtime/error.h"
 #include "assay/runtime/hash.h"
 #include "assay/runtime/platform/file.h"
+#include "assay/runtime/stopwatch.h"
 
 namespace assay {
 namespace fs = std::filesystem;
@@ -83,7 +83,7 @@ void Builder::build_in(const fs::path& folder, const Commit& commit, double seco
   std::vector<std::string> command = outside_git();
   command.insert(command.end(), {"CCACHE_BASEDIR=" + folder.string(), "/bin/sh", "-c",
                                  fmt::format("exec >{} 2>&1\n{}", shell_word(log.string()), plan_.command)});
-  const auto started = std::chrono::steady_clock::now();
+  const Stopwatch stopwatch;
   const CommandResult result = run_command({command, folder, {.seconds = seconds}});
   if (result.succeeded) return;
 
@@ -92,7 +92,7 @@ void Builder::build_in(const fs::path& folder, const Commit& commit, double seco
     throw std::runtime_error(
         fmt::format("the disk that holds {} filled up while building {}", home_.string(), commit.label()));
   }
-  if (std::chrono::steady_clock::now() - started >= std::chrono::duration<double>(seconds)) {
+  if (stopwatch.seconds() >= seconds) {
     throw std::runtime_error(fmt::format("time ran out while building {}", commit.label()));
   }
   throw BuildFailure(commit, fmt::format("{} does not build: `{}` {}. The end of {}:\n{}", commit.label(),

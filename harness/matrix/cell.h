@@ -37,7 +37,7 @@ struct Cell {
 
   /// Its identity in history. A model's cell has "model", its recipe's keys and its workload's. A wrapped
   /// command has "command", a shell line. A Google Benchmark has "google_benchmark", a shell line that starts
-  /// the binary, and "benchmark", the name or pattern of one benchmark. The rest are the matrix's own axes.
+  /// the binary, and "benchmark", the name of one benchmark. The rest are the matrix's own axes.
   Settings settings;
 
   std::vector<std::string> worker;  ///< The command that starts a user's worker; empty for Assay's own.

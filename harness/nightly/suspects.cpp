@@ -42,6 +42,10 @@ std::vector<std::string> suspect_cells(const std::vector<CellRecord>& earlier,
       names.push_back(after->name);
     }
   }
+  for (const CellRecord& after : tonight) {
+    if (std::ranges::count(earlier, after.identity(), &CellRecord::identity) == 0)
+      names.push_back(after.name);
+  }
   return names;
 }
 

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "assay/harness/cli/stack/arguments.h"
 #include "assay/harness/cli/verdict/commands.h"
 #include "assay/harness/experiment/finding_json.h"
 #include "assay/harness/gate/gate_report.h"
@@ -44,6 +45,7 @@ Exit gate(const GateFlags& flags) {
   if (!flags.junit.empty()) junit.emplace(flags.junit);
   Lab lab(flags.project, flags.database);
   lab.project().check_metrics(flags.metrics);
+  protect_inputs(flags.junit, {flags.database, flags.project.matrix});
 
   const GateResult result = run_gate(lab, options);
   fmt::print("{}", flags.json ? json_text(as_json(result), 2) + "\n" : gate_text(result));

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "assay/harness/cli/matrix/commands.h"
+#include "assay/harness/cli/stack/arguments.h"
 #include "assay/harness/cli/verdict/commands.h"
 #include "assay/harness/experiment/finding_json.h"
 #include "assay/harness/gate/gate_report.h"
@@ -42,6 +43,7 @@ Exit nightly(const NightlyFlags& flags) {
   NightlyOptions options = flags.nightly;
   options.question = flags.question();
   Lab lab(flags.project, flags.database);
+  protect_inputs(flags.report, {flags.database, flags.project.matrix});
   fmt::print(stderr, "Measuring {} as committed\n", lab.repository().resolve(options.head).label());
   const NightlyResult result = run_nightly(lab, options);
   fmt::print("{}", flags.json ? json_text(as_json(result), 2) + "\n" : nightly_text(result));

@@ -163,9 +163,8 @@ def report(trials: list[Trial]) -> None:
             wrong = sum(not t["right"] if kind == "bisect" else is_error(kind, t["worse"]) for t in taken)
             seconds = [trial["seconds"] for trial in taken]
             unsure = sum(trial["exit"] > 1 for trial in taken)
-            print(
-                f"| {kind} | {len(taken)} | {wrong} | {unsure} | {statistics.median(seconds):.1f} | {max(seconds):.1f} |"
-            )
+            times = f"{statistics.median(seconds):.1f} | {max(seconds):.1f}"
+            print(f"| {kind} | {len(taken)} | {wrong} | {unsure} | {times} |")
 
     # An inconclusive gate counts against Assay here, since the other rules always answer.
     paired = {kind: [t for t in trials if t["kind"] == kind and "peers" in t] for kind in PEER_TRIALS}

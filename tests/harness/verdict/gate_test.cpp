@@ -30,7 +30,7 @@ class Gate : public MockProject {
 
   /// Latencies that swing by half from launch to launch, on the head alone.
   const std::string noisy =
-      "one_sample=true; echo >>$SCRATCH/launches; latency=$((500 + $(wc -l <$SCRATCH/launches) % 2 * 1500))";
+      "echo >>$SCRATCH/launches; latency=$((500 + $(wc -l <$SCRATCH/launches) % 2 * 1500))";
 };
 
 TEST_F(Gate, PassesAChangeWithinTheFloor) {
@@ -40,7 +40,8 @@ TEST_F(Gate, PassesAChangeWithinTheFloor) {
 }
 
 TEST_F(Gate, FailsASlowdownAndNamesTheOperation) {
-  const Ran ran = gate("latency=1030");
+  commit_state("one_sample=false");
+  const Ran ran = gate("one_sample=false latency=1030");
   EXPECT_RAN(ran, 1, "+3.0%");
   EXPECT_THAT(ran.output, HasSubstr("time grew in softmax"));
   EXPECT_THAT(ran.output, Not(HasSubstr("linear")));
@@ -127,6 +128,7 @@ TEST_F(Gate, RefusesBadUsage) {
   EXPECT_RAN(assay("gate --base main --budget soon"), 2, "not a length of time");
   EXPECT_RAN(assay("gate --base main --floor 0.05"), 2, "write the % sign");
   EXPECT_RAN(assay("gate --base main --metric latency_s"), 2, "no cell reports latency_s");
+  EXPECT_RAN(assay("gate --base main --junit ../db"), 2, "would replace");
   EXPECT_RAN(shell("assay gate --base main"), 2, "nothing to measure");
   EXPECT_RAN(shell("assay gate smoke --base main"), 2, "give --build and --worker");
 }

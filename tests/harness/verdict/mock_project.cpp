@@ -10,14 +10,14 @@ namespace assay {
 namespace {
 
 constexpr const char* worker = R"sh(
-latency=1000 peak=100000000 size=1000 threads=1 on_open=: on_sample=:
+latency=1000 peak=100000000 size=1000 threads=1 one_sample=true on_open=: on_sample=:
 . ./built
 while read -r request; do
   case $request in
     *'"hello"'*) echo '{"protocol":1}' ;;
     *'"open"'*)
       eval "$on_open"
-      echo '{"settings":{"threads":"'$threads'"},"one_sample":'${one_sample:-false}',"declare":[{"name":"latency_ms","unit":"ms"},{"name":"code_bytes","unit":"B","deterministic":true}]}' ;;
+      echo '{"settings":{"threads":"'$threads'"},"one_sample":'$one_sample',"declare":[{"name":"latency_ms","unit":"ms"},{"name":"code_bytes","unit":"B","deterministic":true}]}' ;;
     *'"sample"'*)
       eval "$on_sample"
       echo '{"metrics":{"latency_ms":'$latency',"run_peak_bytes":'$peak${size:+',"code_bytes":'$size}'}}' ;;
