@@ -39,14 +39,17 @@ bool ThreadPool::Share::empty() const {
   return static_cast<std::uint32_t>(range) == range >> 32;
 }
 
-int ThreadPool::Share::claim(bool from_end) {
-  std::uint64_t range = tasks.load(std::memory_order_relaxed);
-  while (static_cast<std::uint32_t>(range) != range >> 32) {
-    const std::uint64_t rest = from_end ? range - (1ULL << 32) : range + 1;
-    if (tasks.compare_exchange_weak(range, rest, std::memory_order_acquire))
-      return static_cast<int>(from_end ? rest >> 32 : range);
+std::pair<int, int> ThreadPool::Share::claim(bool from_end) {
+  for (std::uint64_t range = tasks.load(std::memory_order_relaxed);;) {
+    const auto first = static_cast<int>(range);
+    const auto end = static_cast<int>(range >> 32);
+    const int count = (end - first + 2) / 3;
+    if (count == 0) return {};
+    const std::uint64_t rest = from_end ? range - (static_cast<std::uint64_t>(count) << 32) : range + count;
+    if (tasks.compare_exchange_weak(range, rest, std::memory_order_acquire)) {
+      return from_end ? std::pair(end - count, end) : std::pair(first, first + count);
+    }
   }
-  return -1;
 }
 
 ThreadPool::ThreadPool(int threads) {
@@ -101,15 +104,19 @@ void ThreadPool::work(int thread) {
   int done = 0;
   for (std::size_t i = 0; i < shares_.size(); ++i) {
     Share& share = shares_[(thread + i) % shares_.size()];
-    for (int task = share.claim(i > 0); task >= 0; task = share.claim(i > 0), ++done) {
-      try {
-        if (!failed_.load(std::memory_order_relaxed)) call_(body_, task, thread);
-      } catch (...) {
-        if (!failed_.exchange(true)) failure_ = std::current_exception();
-      }
+    for (auto claimed = share.claim(i > 0); claimed.first < claimed.second; claimed = share.claim(i > 0)) {
+      for (int task = claimed.first; task < claimed.second; ++task, ++done) attempt(task, thread);
     }
   }
   if (done > 0) finished_.fetch_add(done, std::memory_order_release);
+}
+
+void ThreadPool::attempt(int task, int thread) {
+  try {
+    if (!failed_.load(std::memory_order_relaxed)) call_(body_, task, thread);
+  } catch (...) {
+    if (!failed_.exchange(true)) failure_ = std::current_exception();
+  }
 }
 
 void ThreadPool::serve(int thread) {

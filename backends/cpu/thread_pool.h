@@ -4,13 +4,14 @@
 #include <cstdint>
 #include <exception>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace assay {
 
 /// Runs loops of small tasks. Each thread works through a consecutive share, which keeps its reads of memory
-/// in one stream, then takes from the ends of the others'. A loop ends when its tasks do, so a slow core does
-/// fewer, and a thread that has lost its core holds up no more than the task that it is in.
+/// unbroken, then takes from the ends of the others'. A loop ends when its tasks do, so a slow core does
+/// fewer, and a thread that has lost its core holds up only what it has claimed.
 class ThreadPool {
  public:
   /// The caller counts as one of the threads. 0 means default_threads().
@@ -41,12 +42,14 @@ class ThreadPool {
     std::atomic<std::uint64_t> tasks = 0;
 
     bool empty() const;
-    /// A task, or -1 when none is left.
-    int claim(bool from_end);
+    /// Takes a third of what is left, as [first, end). Each claim waits for the core's pending writes, so one
+    /// for each task would cost a decode step a tenth of its time.
+    std::pair<int, int> claim(bool from_end);
   };
 
   void run(int tasks, const void* body, Call call);
   void work(int thread);
+  void attempt(int task, int thread);
   void serve(int thread);
   void stop();
 

@@ -9,9 +9,6 @@ inline namespace ASSAY_ISA {
 
 constexpr int float_tile_tokens = 6;
 
-/// One token has a single chain of sums for each vector, so it takes four to hide their latency.
-constexpr int lone_token_vectors = 4;
-
 /// Up to this many tokens, reading the weights once for each beats unpacking them.
 constexpr int few_float_tokens = 2;
 
@@ -52,8 +49,8 @@ template <class Reader, int tokens, bool packed>
       });
 }
 
-/// `Reader<n>` reads the matrix n vectors at a time.
-template <template <int> class Reader>
+/// `Reader<n>` reads the matrix n vectors at a time. A lone token takes `lone_token_vectors`.
+template <template <int> class Reader, int lone_token_vectors>
 void multiply_floats(const MatmulTask& task) {
   if (task.tokens <= few_float_tokens) {
     for_each_packed_tile<1, lone_token_vectors * lanes>(
@@ -88,11 +85,6 @@ void multiply_floats(const MatmulTask& task) {
       task, block, sizeof(float) * chunk_columns, unpack, [](const Tile& tile, auto tokens) {
         float_tile<FloatReader<Storage::fp32, tile_vectors>, tokens, false>(tile);
       });
-}
-
-template <template <int> class Reader>
-Matmul float_matmul() {
-  return {multiply_floats<Reader>, lone_token_vectors * lanes, few_float_tokens};
 }
 
 }  // namespace ASSAY_ISA

@@ -223,12 +223,5 @@ void multiply_int8(const MatmulTask& task) {
       [](const Tile& tile, auto tokens) { int8_tile<tile_bits, UnpackedReader, tokens, false>(tile); });
 }
 
-template <int bits, bool has_levels>
-Matmul int8_matmul() {
-  constexpr int code_bits = has_levels ? level_bits : bits;
-  return {multiply_int8<bits, has_levels>, tile_rows, few_int8_tokens, quantize_inputs<code_bits>,
-          sizeof(InputChunk<code_bits>)};
-}
-
 }  // namespace ASSAY_ISA
 }  // namespace assay

@@ -48,6 +48,7 @@ struct Matmul {
   void (*multiply)(const MatmulTask& task);
   int tile_rows;
   int few_tokens;  ///< Up to this many, weights are read in streams as they are packed.
+  int streams;     ///< The most that they should be read in.
 
   /// For int8 inputs only: encodes one token, with a scale for each `group` inputs.
   void (*quantize)(const float* x, int size, int group, std::byte* encoded);

@@ -11,7 +11,8 @@ struct FloatWeights {
   template <int vectors>
   using Reader = FloatReader<storage, vectors>;
 
-  static Matmul matmul() { return float_matmul<Reader>(); }
+  // A chunk of floats is too long to take streams in turn. Four panels side by side are four streams at once.
+  static Matmul matmul() { return {multiply_floats<Reader, 64 / lanes>, 64, few_float_tokens, 1}; }
 };
 
 template <int bits, bool has_levels>
@@ -20,7 +21,12 @@ struct CodedWeights {
   using Reader = DequantizingReader<bits, has_levels, vectors>;
 
   static Matmul matmul(bool int8_inputs) {
-    return int8_inputs ? int8_matmul<bits, has_levels>() : float_matmul<Reader>();
+    // One token has a single chain of sums for each vector, so it takes four to hide their latency.
+    if (!int8_inputs) return {multiply_floats<Reader, 4>, 4 * lanes, few_float_tokens, most_streams};
+    constexpr int code_bits = has_levels ? level_bits : bits;
+    return {
+        multiply_int8<bits, has_levels>, tile_rows, few_int8_tokens, most_streams, quantize_inputs<code_bits>,
+        sizeof(InputChunk<code_bits>)};
   }
 };
 

@@ -63,7 +63,7 @@ class NativeProjection : public Projection {
       : resources_(resources), activation_group_(tensors[0]->scheme.activation_group) {
     for (const Tensor* tensor : tensors) matrices_.push_back(view_of(*tensor, weights));
     matmul_ = resources.ops.select(matrices_[0], tensors[0]->scheme.activation_bits > 0);
-    streamed_ = cut_into_streams(matrices_, matmul_.tile_rows, resources.pool.threads());
+    streamed_ = cut_into_streams(matrices_, matmul_, resources.pool.threads());
     blocked_ = cut_into_blocks(matrices_, resources.pool.threads());
   }
 

@@ -14,7 +14,7 @@ constexpr int chunk_quads = chunk_columns / 4;
 constexpr int line_bytes = 64;
 
 // The hardware's own prefetcher does most of the work; reaching further than this slows it down.
-constexpr int prefetch_bytes = 512;
+constexpr int prefetch_bytes = 768;
 
 constexpr std::uint32_t each_byte(int value) { return 0x01010101U * static_cast<std::uint8_t>(value); }
 
@@ -58,7 +58,9 @@ class FloatReader {
   ASSAY_INLINE void select(std::size_t shift) { at_ = chunk_ + shift; }
 
   ASSAY_INLINE void prefetch(int quad) const {
+#pragma GCC unroll 4
     for (int v = 0; v < vectors; v += panel_rows / lanes) {
+#pragma GCC unroll 4
       for (std::size_t i = 0; i < 4 * column_bytes; i += line_bytes) {
         __builtin_prefetch(starts_[v] + at_ + 4 * quad * column_bytes + i + prefetch_bytes);
       }

@@ -22,17 +22,19 @@ std::vector<Piece> cut(std::span<const PanelMatrix> matrices, int streams, int t
 
 }  // namespace
 
-std::vector<Piece> cut_into_streams(std::span<const PanelMatrix> matrices, int tile_rows, int threads) {
+std::vector<Piece> cut_into_streams(std::span<const PanelMatrix> matrices, const Matmul& matmul,
+                                    int threads) {
   // Below this, claiming a piece costs a noticeable share of computing it.
   constexpr std::size_t least_stream_bytes = 2 << 10;
   const auto step = static_cast<int>(
-      round_up(least_stream_bytes * PanelLayout::rows / matrices[0].panel_bytes + 1, tile_rows));
+      round_up(least_stream_bytes * PanelLayout::rows / matrices[0].panel_bytes + 1, matmul.tile_rows));
 
   // A small matrix has few pieces, so the number of streams is the one that shares them out most evenly.
   std::vector<Piece> best;
   std::size_t best_length = 0;
-  for (const int streams : {4, 3, 5, most_streams}) {
-    std::vector<Piece> pieces = cut(matrices, streams, tile_rows, step);
+  for (const int wanted : {4, 3, 5, most_streams}) {
+    const int streams = std::min(wanted, matmul.streams);
+    std::vector<Piece> pieces = cut(matrices, streams, matmul.tile_rows, step);
     const std::size_t length = round_up(pieces.size(), threads) * streams;
     if (best.empty() || 100 * length < 97 * best_length) {
       best = std::move(pieces);

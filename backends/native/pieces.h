@@ -17,7 +17,7 @@ struct Piece {
 };
 
 /// For a few tokens. A thread that takes consecutive pieces reads several unbroken streams.
-std::vector<Piece> cut_into_streams(std::span<const PanelMatrix> matrices, int tile_rows, int threads);
+std::vector<Piece> cut_into_streams(std::span<const PanelMatrix> matrices, const Matmul& matmul, int threads);
 
 /// For many tokens.
 std::vector<Piece> cut_into_blocks(std::span<const PanelMatrix> matrices, int threads);

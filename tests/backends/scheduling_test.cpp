@@ -20,16 +20,16 @@ TEST(ThreadPool, RunsEachTaskOnceWithMoreThreadsThanCores) {
   }
 }
 
-TEST(ThreadPool, AStalledThreadHoldsUpOnlyItsOwnTask) {
+TEST(ThreadPool, OthersTakeOverAStalledThreadsShare) {
   ThreadPool pool(2);
-  std::latch others(63);
+  std::latch taken_over(1);
   std::vector<int> threads(64);
-  // The first task cannot end until all the others have, half of which are in its own thread's share.
+  // The first task cannot end until the last of the same share has run.
   pool.for_each(64, [&](int task, int thread) {
     threads[task] = thread;
-    task == 0 ? others.wait() : others.count_down();
+    if (task == 0) taken_over.wait();
+    if (task == 31) taken_over.count_down();
   });
-  EXPECT_TRUE(others.try_wait());
   EXPECT_THAT(threads, ::testing::Contains(1));
 }
 

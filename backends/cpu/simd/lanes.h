@@ -149,11 +149,11 @@ template <int rows, int vectors, class Right>
 ASSAY_INLINE void add_products(Floats (&sums)[rows][vectors], const float* left, std::size_t stride,
                                Right right) {
   Floats rights[vectors];
-#pragma GCC unroll 4
+#pragma GCC unroll 16
   for (int v = 0; v < vectors; ++v) rights[v] = right(v);
 #pragma GCC unroll 6
   for (int r = 0; r < rows; ++r) {
-#pragma GCC unroll 4
+#pragma GCC unroll 16
     for (int v = 0; v < vectors; ++v) sums[r][v] = fma(splat(left[r * stride]), rights[v], sums[r][v]);
   }
 }
