@@ -1,4 +1,4 @@
-// A real model on XNNPACK, sized to take under ten minutes on two cores.
+// A real model on both fast back ends, sized to take under ten minutes on two cores.
 
 #include <assay/matrix.h>
 
@@ -33,6 +33,7 @@ int main() {
   const Table fine_groups = four_bit.group_sizes({32, 64})
                                 .expect_where([](const Cell& c) { return c.group_size == 32; }, kl <= 0.28)
                                 .expect(kl <= 0.36);
+  const Table ours = base.backends({native}).dtypes({fp16});
 
   print({
       // The main grid.
@@ -60,6 +61,16 @@ int main() {
       four_bit.shapes({static_shapes})
           .workloads({{.prompt = 16, .generate = 8, .windows = 2, .window = 96}})
           .expect(kl <= 0.4),
+
+      // Our own kernels: each kind of weight, cache and input.
+      floats.backends({native}).dtypes({fp32, bf16}).expect(kl <= 1e-3),
+      eight_bit.backends({native}).dtypes({fp16}).expect(kl <= 0.02),
+      ours.qmodes({q8da4w}).kv_modes({kv::cache, kv::int8, kv::int8_static}).expect(kl <= 0.25),
+      ours.qmodes({q8da4nl}).calibration_tokens({0, 512}).expect(kl <= 0.25),
+      ours.qmodes({torchao_8da(3)}).expect(kl <= 1.5),
+      ours.qmodes({torchao_8da(6)}).expect(kl <= 0.025),
+      ours.qmodes({q4w, torchao_fpa(4)}).group_sizes({64}).expect(kl <= 0.3),
+      ours.qmodes({q8da4w}).speculations({prompt_lookup}).expect(kl <= 0.25),
 
       // Export must stream. This checkpoint is 2.3 GiB, five times the cap.
       Table{}

@@ -8,7 +8,7 @@ using namespace assay::matrix;
 int main() {
   const Table base = Table{}
                          .models({"bundled"})
-                         .backends({portable, xnnpack})
+                         .backends({portable, xnnpack, native})
                          .workloads({{.prompt = 32, .generate = 8, .windows = 4, .window = 96}})
                          .memory_cap(512_MiB)
                          .deadline_seconds(120)
@@ -25,6 +25,7 @@ int main() {
       four_bit.backends({xnnpack}).shapes({static_shapes}),
       base.backends({xnnpack}).kv_modes({kv::off}).dtypes({fp16}).expect(kl <= 1e-6, file_bytes <= 4_MiB),
       base.qmodes({q4w}).group_sizes({64}).dtypes({bf16}).embeddings({{4, 32}}).expect(kl <= 0.027),
-      base.backends({portable}).qmodes({torchao_fpa(6)}).expect(kl <= 1e-3),
+      four_bit.backends({native}).qmodes({q8da4nl}).speculations({prompt_lookup}),
+      base.backends({portable, native}).qmodes({torchao_fpa(6)}).expect(kl <= 1e-3),
   });
 }
