@@ -1,3 +1,5 @@
+cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH assay_root)
+
 # Sets `result` to the C++ sources below the current folder, less those whose path matches EXCLUDE.
 function(assay_sources result)
   cmake_parse_arguments(ARG "" "EXCLUDE" "" ${ARGN})
@@ -9,12 +11,12 @@ function(assay_sources result)
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
-# Declares the current folder as the library Assay::<name>, whose headers are "assay/<name>/...".
+# Declares the folder <name> as the library Assay::<name>, whose headers are "assay/<name>/...".
 # Each layer has an include folder that holds it alone, so including a layer that is not linked fails.
 function(assay_layer name)
   set(include_dir ${PROJECT_BINARY_DIR}/include/${name})
   file(MAKE_DIRECTORY ${include_dir}/assay)
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include_dir}/assay/${name} SYMBOLIC)
+  file(CREATE_LINK ${assay_root}/${name} ${include_dir}/assay/${name} SYMBOLIC)
 
   add_library(assay_${name} STATIC ${ARGN})
   add_library(Assay::${name} ALIAS assay_${name})
