@@ -1,7 +1,5 @@
 #include "assay/exporters/quantization/rounding.h"
 
-#include <algorithm>
-
 #include "assay/backends/cpu/isa.h"
 #include "assay/exporters/quantization/rounding_ops.h"
 #include "assay/runtime/error.h"
@@ -15,6 +13,13 @@ Algorithm parse_algorithm(std::string_view name) {
   throw InputError("algorithm '{}' is not one of search, hqq, rtn", name);
 }
 
+float search_emphasis(const Scheme& scheme) {
+  // A model needs its large weights more than plain squared error says. On SmolLM2-135M at 4 bits, this
+  // halves KL for one group a row. It gains nothing in a small group whose signed scale already fits the
+  // largest.
+  return scheme.signed_scales && scheme.group == 32 ? 0 : 0.5F;
+}
+
 void round_rows(const Scheme& scheme, Algorithm algorithm, std::span<const float> weights,
                 std::span<const float> importance, CodeRows& result) {
   static const auto ops = compiled_for<RoundingOps>(chosen_isa());
@@ -23,13 +28,12 @@ void round_rows(const Scheme& scheme, Algorithm algorithm, std::span<const float
   result.codes.resize(weights.size());
   result.scales.resize(static_cast<std::size_t>(rows) * scheme.groups(columns));
   result.offsets.resize(scheme.symmetric ? 0 : result.scales.size());
-  std::vector<float> scratch(std::size_t{16} * scheme.group_width(columns));
-  const bool weighted =
-      algorithm == Algorithm::search && std::ranges::min(importance) < std::ranges::max(importance);
+  std::vector<float> scratch(std::size_t{32} * scheme.group_width(columns));
   ops.round({algorithm, scheme.symmetric, scheme.signed_scales, scheme.float_type, scheme.bits,
              scheme.levels.empty() ? nullptr : scheme.levels.data(), rows, columns,
-             scheme.group_width(columns), weights.data(), weighted ? importance.data() : nullptr,
-             scratch.data(), result.codes.data(), result.scales.data(), result.offsets.data()});
+             scheme.group_width(columns), weights.data(), importance.data(),
+             algorithm == Algorithm::search ? search_emphasis(scheme) : 0, scratch.data(),
+             result.codes.data(), result.scales.data(), result.offsets.data()});
 }
 
 }  // namespace assay

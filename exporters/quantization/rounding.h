@@ -17,6 +17,9 @@ enum class Algorithm : std::uint8_t {
 
 Algorithm parse_algorithm(std::string_view name);
 
+/// The search counts a weight's squared error 1 + emphasis * weight^2 / (its group's mean square) times.
+float search_emphasis(const Scheme& scheme);
+
 /// Rounds whole rows of finite weights. `importance` has a positive weight for each column's error, and gives
 /// the number of columns; only the search heeds its values.
 void round_rows(const Scheme& scheme, Algorithm algorithm, std::span<const float> weights,

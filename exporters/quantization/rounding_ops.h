@@ -16,8 +16,9 @@ struct RoundingJob {
   int columns;
   int group;
   const float* weights;
-  const float* importance;  ///< Null when all columns matter alike.
-  float* scratch;           ///< 16 floats for each column of a group.
+  const float* importance;
+  float emphasis;  ///< An error counts 1 + emphasis * weight^2 / the group's mean square.
+  float* scratch;  ///< 32 floats for each column of a group.
   std::uint8_t* codes;
   float* scales;
   float* offsets;

@@ -62,7 +62,6 @@ class GroupRounder {
         rows_(job.rows - first_row < lanes ? job.rows - first_row : lanes),
         first_column_(first_column),
         size_(job.columns - first_column < job.group ? job.columns - first_column : job.group),
-        weighted_(job.importance != nullptr),
         tiny_(job.float_type == DType::fp16 ? 0x1p-24F : 0x1p-100F) {
     gather();
   }
@@ -76,7 +75,8 @@ class GroupRounder {
 
  private:
   Floats weight(int i) const { return load(job_.scratch + i * lanes); }
-  float importance(int i) const { return job_.importance[first_column_ + i]; }
+  /// Of a unit of squared error in that weight.
+  Floats cost(int i) const { return load(job_.scratch + (size_ + i) * lanes); }
   std::size_t index(int lane) const {
     return static_cast<std::size_t>(first_row_ + lane) * job_.columns + first_column_;
   }
@@ -91,9 +91,14 @@ class GroupRounder {
       low_ = min(low_, weight(i));
       high_ = max(high_, weight(i));
       squares_ += weight(i) * weight(i);
+    }
+    const Floats emphasis = job_.emphasis * static_cast<float>(size_) / max(squares_, splat(1e-30F));
+    for (int i = 0; i < size_; ++i) {
+      const float importance = job_.algorithm == Algorithm::search ? job_.importance[first_column_ + i] : 1;
+      store(job_.scratch + (size_ + i) * lanes, importance * (1 + emphasis * weight(i) * weight(i)));
       if constexpr (!symmetric) {
-        total_importance_ += weighted_ ? importance(i) : 1;
-        weighted_sum_ += weight(i) * (weighted_ ? importance(i) : 1);
+        total_cost_ += cost(i);
+        weighted_sum_ += weight(i) * cost(i);
       }
     }
   }
@@ -103,11 +108,6 @@ class GroupRounder {
   /// Rounds with each candidate, then fits the scale and offset that suit those integers best.
   template <int count>
   Fit best_refit(const Fit (&candidates)[count]) const {
-    return weighted_ ? refit_each<true>(candidates) : refit_each<false>(candidates);
-  }
-
-  template <bool is_weighted, int count>
-  Fit refit_each(const Fit (&candidates)[count]) const {
     Floats inverse[count], shift[count], q[count] = {}, qq[count] = {}, wq[count] = {};
 #pragma GCC unroll 4
     for (int c = 0; c < count; ++c) {
@@ -119,7 +119,7 @@ class GroupRounder {
 #pragma GCC unroll 4
       for (int c = 0; c < count; ++c) {
         const Floats level = grid_.nearest(symmetric ? w * inverse[c] : fma(w, inverse[c], shift[c]));
-        const Floats weighted = is_weighted ? level * importance(i) : level;
+        const Floats weighted = level * cost(i);
         qq[c] = fma(weighted, level, qq[c]);
         wq[c] = fma(weighted, w, wq[c]);
         if constexpr (!symmetric) q[c] += weighted;
@@ -129,12 +129,12 @@ class GroupRounder {
 #pragma GCC unroll 4
     for (int c = 0; c < count; ++c) {
       // With an offset, the fit is of deviations from the weighted means.
-      const Floats mean = symmetric ? Floats{} : q[c] / total_importance_;
+      const Floats mean = symmetric ? Floats{} : q[c] / total_cost_;
       const Floats variance = qq[c] - mean * q[c];
       const Floats covariance = wq[c] - mean * weighted_sum_;
       const Ints varies = variance > 1e-5F * qq[c];
       const Floats scale = varies ? covariance / variance : candidates[c].scale;
-      const Floats offset = symmetric ? Floats{} : weighted_sum_ / total_importance_ - scale * mean;
+      const Floats offset = symmetric ? Floats{} : weighted_sum_ / total_cost_ - scale * mean;
       best = better(best, {scale, offset, varies ? scale * covariance : Floats{}});
     }
     return best;
@@ -223,10 +223,8 @@ class GroupRounder {
   const RoundingJob job_;
   const Grid grid_;
   const int first_row_, rows_, first_column_, size_;
-  const bool weighted_;
   const float tiny_;  ///< The least scale that its type holds as a number that can be divided by.
-  Floats low_{}, high_{}, squares_{}, weighted_sum_{};
-  float total_importance_ = 0;
+  Floats low_{}, high_{}, squares_{}, weighted_sum_{}, total_cost_{};
 };
 
 template <bool symmetric, class Grid>

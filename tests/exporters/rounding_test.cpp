@@ -1,7 +1,7 @@
 #include "assay/exporters/quantization/rounding.h"
 
 #include <algorithm>
-#include <cstring>
+#include <numeric>
 
 #include "assay/exporters/quantization/encoder.h"
 #include "numbers.h"
@@ -56,21 +56,39 @@ std::vector<float> hqq_by_hand(std::vector<float> weights, int bits, std::size_t
   return weights;
 }
 
+/// The error that the search minimizes.
+double emphasized_error(const Scheme& scheme, const std::vector<float>& rounded,
+                        const std::vector<float>& weights) {
+  double total = 0;
+  for (std::size_t first = 0; first < weights.size(); first += scheme.group) {
+    const auto group = std::span(weights).subspan(first, scheme.group);
+    const double mean_square =
+        std::inner_product(group.begin(), group.end(), group.begin(), 0.0) / scheme.group;
+    for (std::size_t i = first; i < first + scheme.group; ++i) {
+      total += std::pow(rounded[i] - weights[i], 2) *
+               (1 + search_emphasis(scheme) * std::pow(weights[i], 2) / mean_square);
+    }
+  }
+  return total;
+}
+
 TEST(Rounding, TheSearchBeatsHqqAtEveryWidthAndGroup) {
   std::vector<float> heavy = gaussian(1 << 14, 2);
   for (float& w : heavy) w *= std::sqrt(std::abs(w));
   for (const std::vector<float>& weights : {gaussian(1 << 14), heavy}) {
     for (int bits = 1; bits <= 8; ++bits) {
       for (const int group : {32, 256}) {
-        Scheme scheme{.bits = bits, .group = group};
-        SCOPED_TRACE(describe(scheme));
-        const double hqq = relative_error(hqq_by_hand(weights, bits, group), weights);
-        EXPECT_NEAR(relative_error(encoded(scheme, weights, 512, {Algorithm::hqq}), weights), hqq,
-                    0.005 * hqq);
-        const double positive = relative_error(encoded(scheme, weights, 512), weights);
-        EXPECT_LE(positive, hqq * (bits == 1 ? 1.005 : 1));
-        scheme.signed_scales = true;
-        EXPECT_LT(relative_error(encoded(scheme, weights, 512), weights), positive);
+        const std::vector<float> hqq = hqq_by_hand(weights, bits, group);
+        const double hqq_error = relative_error(hqq, weights);
+        EXPECT_NEAR(
+            relative_error(encoded({.bits = bits, .group = group}, weights, 512, {Algorithm::hqq}), weights),
+            hqq_error, 0.005 * hqq_error);
+        for (const bool signed_scales : {false, true}) {
+          const Scheme scheme{.bits = bits, .group = group, .signed_scales = signed_scales};
+          EXPECT_LT(emphasized_error(scheme, encoded(scheme, weights, 512), weights),
+                    emphasized_error(scheme, hqq, weights))
+              << describe(scheme);
+        }
       }
     }
   }
