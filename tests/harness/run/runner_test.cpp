@@ -75,7 +75,9 @@ class RealWorker : public Isolated {
 };
 
 TEST_F(RealWorker, RecordsEveryMetricOfAFloatCell) {
-  const Evaluation cell = runner.run(model_cell());
+  Cell speculating = model_cell();
+  speculating.settings["speculation"] = "lookup";
+  const Evaluation cell = runner.run(speculating);
   ASSERT_EQ(cell.record.status, CellStatus::ok) << cell.record.message;
   for (const Metric& metric : builtin_metrics()) EXPECT_GE(value(cell, metric.name), 0) << metric.name;
   EXPECT_LT(value(cell, "kl"), 1e-5);
