@@ -142,7 +142,7 @@ std::string gate_junit(const GateResult& result) {
 void append_step_summary(const std::string& markdown) {
   const char* path = std::getenv("GITHUB_STEP_SUMMARY");
   if (path == nullptr || *path == '\0') return;
-  if (!(std::ofstream(path, std::ios::app) << markdown << std::endl)) {
+  if (!(std::ofstream(path, std::ios::app) << markdown << "\n" << std::flush)) {
     throw std::runtime_error(fmt::format("cannot write the step summary {}", path));
   }
 }
