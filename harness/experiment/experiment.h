@@ -8,6 +8,9 @@
 
 namespace assay {
 
+/// Whether a cell is measured by the assay-worker under test, and not by a wrapper or a worker of its own.
+inline bool needs_model_worker(const Cell& cell) { return cell.has_model() && cell.worker.empty(); }
+
 struct PlannedCell {
   Cell cell;
   BothSides<bool> present = {true, true};  ///< Whether each side's matrix has it.

@@ -12,6 +12,10 @@ namespace {
 
 constexpr double profile_seconds = 3;
 
+// How much of an executable is resident depends on how the kernel happens to cache it: two copies of one 4 MB
+// file differed by 0.7 MB. Assay's own worker maps all of itself; for another, a smaller change is no change.
+constexpr double foreign_peak_floor = 1 << 20;
+
 bool any_open(const std::map<std::string, Series>& series) {
   return std::ranges::any_of(series, [](const auto& entry) { return !entry.second.settled(); });
 }
@@ -39,14 +43,7 @@ Criteria PairedCell::criteria(const Metric& metric, std::size_t metrics) const {
           .comparisons = cells_ * 2 * static_cast<int>(metrics)};
 }
 
-/// On a page fault, the kernel also maps the neighbours that it has cached. So a worker whose file is partly
-/// cached seems to need less memory, by 2% of the bundled model's peak. Hashing reads all of it.
-void PairedCell::cache_workers() const {
-  for (const Runner* runner : runners_) runner->build().hash(plan_.cell);
-}
-
 void PairedCell::check() {
-  cache_workers();
   unfinished_.clear();
   for (const Side side : {base_side, head_side}) {
     Evaluation& evaluation = evaluations_[side];
@@ -80,8 +77,11 @@ void PairedCell::share_equal_programs() {
 
 void PairedCell::add(SeriesByName& to, const Readings& base, const Readings& head, Scrutiny scrutiny,
                      std::size_t metrics) {
-  const Metric& metric = base.metric;
+  Metric metric = base.metric;
   if (!question_.asks_about(metric)) return;
+  if (metric.name.ends_with("_peak_bytes") && !needs_model_worker(plan_.cell)) {
+    metric.absolute_floor = std::max(metric.absolute_floor, foreign_peak_floor);
+  }
   if (question_.asks_by_name(metric)) scrutiny = Scrutiny::full;
   const auto allowance = allowance_for(question_.allowances, plan_.cell.name, metric);
   const auto entry = to.try_emplace(metric.name, metric, scrutiny, criteria(metric, metrics),
@@ -177,7 +177,7 @@ bool PairedCell::wants_launch() const {
 
 void PairedCell::launch() {
   ++launches_;
-  cache_workers();
+
   const bool released = plan_.cell.has_model() && evaluations_[base_side].program.empty();
   if ((released || any_open(export_series_)) && !export_again()) return;
   if (wants_timing()) time();

@@ -44,7 +44,6 @@ class PairedCell {
            std::size_t metrics);
   void add_exports(const BothSides<Evaluation>& exports);
   bool export_again();
-  void cache_workers() const;
   void share_equal_programs();
   void time();
   void fail(Side side, const StageReport& report);

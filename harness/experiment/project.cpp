@@ -20,8 +20,6 @@ const std::string assay_build =
     "{ [ -e build/build.ninja ] || cmake -S . -B build -G Ninja -DASSAY_BUILD_TESTS=OFF; } && cmake --build "
     "build --target assay-worker";
 
-bool needs_model_worker(const Cell& cell) { return cell.has_model() && cell.worker.empty(); }
-
 bool is_assay(const Repository& repository) {
   return fs::exists(repository.root() / "harness/worker/main.cpp");
 }

@@ -93,8 +93,9 @@ Numbers run_benchmark(const std::string& line, const std::string& name) {
       fmt::format(R"({} --benchmark_filter="$1" --benchmark_out_format=json --benchmark_out=/dev/fd/{})",
                   line, fileno(file.get())),
       exactly(name));
-  if (std::fgetc(file.get()) == EOF) throw Unsupported("there is no benchmark named " + name);
-  std::rewind(file.get());
+  const int first = std::fgetc(file.get());
+  if (first == EOF) throw Unsupported("there is no benchmark named " + name);
+  std::ungetc(first, file.get());
   return {{"real_time", nanoseconds_in(nlohmann::json::parse(file.get()), name)},
           {"run_peak_bytes", usage.peak_bytes}};
 }

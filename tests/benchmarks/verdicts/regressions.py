@@ -9,12 +9,15 @@ class Edit:
     file: str
     old: str
     new: str
+    then: "Edit | None" = None
 
     def apply(self, root: Path) -> None:
         text = (root / self.file).read_text()
         if text.count(self.old) != 1:
             raise SystemExit(f"{self.file} no longer has exactly one `{self.old}`; update {Path(__file__).name}")
         (root / self.file).write_text(text.replace(self.old, self.new))
+        if self.then:
+            self.then.apply(root)
 
     def undo(self, root: Path) -> None:
         Edit(self.file, self.new, self.old).apply(root)
@@ -58,23 +61,25 @@ SYNTAX_ERROR = before("harness/worker/main.cpp", "#include <cstdio>", '#include 
 def slow_rope(share: float) -> Edit:
     """In bf16 cells, RoPE waits for a share of the last decode step's time, so that the slowdown is that share on
     any machine."""
-    return before(
-        EXECUTOR,
-        "    if (profile_ != nullptr) {\n      const std::chrono::duration<double> spent",
-        f"""
-    if (graph_.kv_type == DType::bf16 && call_.count == 1) {{
-      static Clock::time_point began;
-      static std::chrono::duration<double> owed;
-      if (&step == &steps_.front()) began = Clock::now();
-      if (&step == &steps_.back()) owed = (Clock::now() - began) * {share};
-      if (owed.count() > 0 && graph_.nodes[step.nodes.begin].op == Op::rope) {{
-        const Clock::time_point from = Clock::now();
-        while (Clock::now() - from < owed) continue;
-        began += Clock::now() - from;
-        owed = {{}};
-      }}
-    }}
-""",
+    timing = f"""
+static double owed = 0;
+static double waited = 0;
+
+void Executor::run_steps() {{
+  struct Debt {{
+    bool decoding;
+    Stopwatch stopwatch;
+    ~Debt() {{ owed = decoding ? (stopwatch.seconds() - std::exchange(waited, 0)) * {share} : owed; }}
+  }} debt{{graph_.kv_type == DType::bf16 && call_.count == 1}};
+"""
+    waiting = """    case Op::rope:
+      if (owed > 0 && call_.count == 1) {
+        for (const Stopwatch stopwatch; waited < owed;) waited = stopwatch.seconds();
+        owed = 0;
+      }
+"""
+    return Edit(
+        EXECUTOR, "void Executor::run_steps() {\n", timing, then=Edit(EXECUTOR, "    case Op::rope:\n", waiting)
     )
 
 

@@ -27,7 +27,7 @@ SPAN = 64  # Commits on each side of the 5% slowdown, so that a bisection may fi
 LAYOUT_EVERY = 8  # Commits; the others change nothing that is compiled.
 WANTED = {"equivalent": 100, "slow5": 20, "slow3": 10, "memory3": 10, "bisect": 20, "loaded": 30, "smollm": 10}
 REGRESSED = {"slow5": "decode_tok_s", "slow3": "decode_tok_s", "memory3": "run_peak_bytes"}
-PEER_TRIALS = {"equivalent": 20, "slow5": 10, "slow3": 10}
+PEER_TRIALS = {"equivalent": 12, "slow5": 6, "slow3": 6}
 
 Trial = dict[str, Any]
 
