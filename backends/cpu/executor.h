@@ -53,7 +53,7 @@ class Executor {
   void begin(const Call& call);
   void run_steps();
   void run_step(const Step& step);
-  void run_row_operation(int node, int first, int count);
+  void run_row_operation(int index, int first, int count);
   void run_linears(const Step& step, int rows, bool fused);
   Rows value(int node) const;
   Rows last_rows(int node, int count) const;
