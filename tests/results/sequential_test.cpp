@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <numeric>
@@ -71,8 +72,8 @@ TEST(Sequential, AFewLaunchesDecideNothing) {
 }
 
 TEST(Sequential, TheIntervalHoldsTheEffect) {
-  std::vector<double> samples;
-  for (int i = 0; i < 12; ++i) samples.push_back(std::log(i % 2 == 0 ? 1.09 : 1.11));
+  std::vector<double> samples(12, std::log(1.09));
+  std::fill_n(samples.begin(), 6, std::log(1.11));
   const Judgement judgement = judge_launches(samples, {});
   EXPECT_EQ(judgement.verdict, Verdict::worse);
   EXPECT_NEAR(judgement.effect.estimate, 0.1, 1e-3);
