@@ -3,6 +3,7 @@
 #include <cmath>
 #include <random>
 
+#include "assay/harness/experiment/experiment.h"
 #include "assay/runtime/stopwatch.h"
 
 namespace assay {
@@ -23,10 +24,24 @@ BothSides<Side> random_order() {
   return {head_side, base_side};
 }
 
+FreshCopy::FreshCopy(const std::filesystem::path& executable, Side side)
+    : path_(executable.string() + (side == base_side ? ".base" : ".head")) {
+  std::filesystem::copy_file(executable, path_, std::filesystem::copy_options::overwrite_existing);
+}
+
+FreshCopy::~FreshCopy() {
+  std::error_code ignored;
+  std::filesystem::remove(path_, ignored);
+}
+
 LaunchPair::LaunchPair(const Cell& cell, const BothSides<Runner*>& runners,
                        const BothSides<Evaluation>& evaluations) {
   const Stopwatch stopwatch;
-  for (const Side side : random_order()) workers_[side].emplace(*runners[side], cell, evaluations[side]);
+  for (const Side side : random_order()) {
+    WorkerBuild build = runners[side]->build();
+    if (needs_model_worker(cell)) build.executable = copies_[side].emplace(build.executable, side).path();
+    workers_[side].emplace(Runner(runners[side]->instrument(), build), cell, evaluations[side]);
+  }
   launch_seconds_ = stopwatch.seconds();
 }
 

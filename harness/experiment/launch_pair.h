@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -27,6 +28,22 @@ struct LaunchResult {
   std::map<std::string, Readings> readings;
 };
 
+/// A copy of a worker's executable, beside it, for one launch. Which pages of memory hold a file's code stays
+/// the same from launch to launch, and made one of two identical files 2.5% slower. With copies, that
+/// averages out.
+class FreshCopy {
+ public:
+  FreshCopy(const std::filesystem::path& executable, Side side);
+  FreshCopy(const FreshCopy&) = delete;
+  FreshCopy& operator=(const FreshCopy&) = delete;
+  ~FreshCopy();
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
 /// A fresh timing worker for each side, alive together, which take turns while the machine is theirs.
 class LaunchPair {
  public:
@@ -44,6 +61,7 @@ class LaunchPair {
   void keep(Side side, const Numbers& numbers, bool sliced);
 
   MachineLock lock_{MachineLock::For::timing};
+  BothSides<std::optional<FreshCopy>> copies_;
   BothSides<std::optional<TimingWorker>> workers_;
   BothSides<LaunchResult> results_;
   double launch_seconds_ = 0;
