@@ -32,7 +32,7 @@ int main() {
   const Table four_bit = base.qmodes({q8da4w}).expect(file_bytes <= 95_MiB);
   const Table fine_groups = four_bit.group_sizes({32, 64})
                                 .expect_where([](const Cell& c) { return c.group_size == 32; }, kl <= 0.28)
-                                .expect(kl <= 0.36);
+                                .expect(kl <= 0.36, perplexity <= 21);
   const Table ours = base.backends({native}).dtypes({fp16});
 
   print({
@@ -41,19 +41,19 @@ int main() {
       floats.kv_modes({kv::int8, kv::int8_static}).dtypes({fp32, bf16}).expect(kl <= 0.005),
       eight_bit.kv_modes({kv::cache, kv::int8, kv::int8_static})
           .dtypes({fp32, fp16, bf16})
-          .expect(kl <= 0.02),
+          .expect(kl <= 0.007),
       fine_groups.kv_modes({kv::cache, kv::int8, kv::int8_static}).dtypes({fp32, fp16, bf16}),
       without_cache(floats).expect(kl <= 1e-6),
-      without_cache(eight_bit).expect(kl <= 0.01),
+      without_cache(eight_bit).expect(kl <= 0.005),
       without_cache(fine_groups),
 
       // Coarser scales, and the other schemes that XNNPACK has kernels for.
       four_bit.group_sizes({128, 256}).expect(kl <= 0.5),
-      four_bit.qmodes({q8da4w, q4w}).group_sizes({per_row}).expect(kl <= 0.8),
-      base.qmodes({torchao_8da(8)}).group_sizes({per_row}).expect(kl <= 0.1),
+      four_bit.qmodes({q8da4w, q4w}).group_sizes({per_row}).expect(kl <= 0.75),
+      base.qmodes({torchao_8da(8)}).group_sizes({per_row}).expect(kl <= 0.025),
 
       // One more axis at a time.
-      fine_groups.calibration_tokens({512}),
+      fine_groups.calibration_tokens({512}).expect(kl <= 0.24),
       four_bit.algorithms({hqq, rtn}).expect(kl <= 0.4),
       four_bit.embeddings({{4, 32}}).expect(kl <= 0.45),
       four_bit.threads({1}).expect(kl <= 0.28),
@@ -64,10 +64,10 @@ int main() {
 
       // Our own kernels: each kind of weight, cache and input.
       floats.backends({native}).dtypes({fp32, bf16}).expect(kl <= 1e-3),
-      eight_bit.backends({native}).dtypes({fp16}).expect(kl <= 0.02),
+      eight_bit.backends({native}).dtypes({fp16}).expect(kl <= 0.007),
       ours.qmodes({q8da4w}).kv_modes({kv::cache, kv::int8, kv::int8_static}).expect(kl <= 0.25),
-      ours.qmodes({q8da4nl}).calibration_tokens({0, 512}).expect(kl <= 0.25),
-      ours.qmodes({torchao_8da(3)}).expect(kl <= 1.5),
+      ours.qmodes({q8da4nl}).calibration_tokens({0, 512}).expect(kl <= 0.18),
+      ours.qmodes({torchao_8da(3)}).expect(kl <= 1.1),
       ours.qmodes({torchao_8da(6)}).expect(kl <= 0.025),
       ours.qmodes({q4w, torchao_fpa(4)}).group_sizes({64}).expect(kl <= 0.3),
       ours.qmodes({q8da4w}).speculations({prompt_lookup}).expect(kl <= 0.25),
