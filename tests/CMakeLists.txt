@@ -27,3 +27,9 @@ foreach(source ${sources})
   target_link_libraries(${name} PRIVATE assay_harness benchmark::benchmark_main)
   add_dependencies(benchmarks ${name})
 endforeach()
+
+# `assay` compiles these matrices when a benchmark runs; building them here lets the linter check them.
+file(GLOB sources CONFIGURE_DEPENDS benchmarks/verdicts/*.cpp)
+add_library(benchmark_matrices OBJECT EXCLUDE_FROM_ALL ${sources})
+target_include_directories(benchmark_matrices PRIVATE ${PROJECT_BINARY_DIR}/share/assay/include)
+add_dependencies(benchmarks benchmark_matrices)

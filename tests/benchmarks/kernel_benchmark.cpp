@@ -86,7 +86,7 @@ void time_attention(benchmark::State& state, KvMode mode, DType type, int kv_hea
 }
 
 template <class... Arguments>
-void add(const std::string& name, Arguments... arguments) {
+void add(const std::string& name, const Arguments&... arguments) {
   benchmark::RegisterBenchmark(name.c_str(), arguments...)->UseRealTime()->Unit(benchmark::kMicrosecond);
 }
 
