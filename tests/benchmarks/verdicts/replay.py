@@ -78,7 +78,7 @@ def bisect_names(clone: ScratchClone, case: Case) -> bool:
     ends = ("--good", "start", "--bad", "end")
     found = clone.assay("bisect", MATRIX, *ends, "--filter", case.cells[0], "--metric", case.metric)
     print(json.dumps({"case": case.name, "bisect": found}), flush=True)
-    right = found.get("culprit") == clone.git("rev-parse", case.name)
+    right: bool = found.get("culprit") == clone.git("rev-parse", case.name)
     return right and re.search(case.cause, found["evidence"]["why"]) is not None
 
 
