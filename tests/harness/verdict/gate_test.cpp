@@ -84,10 +84,11 @@ TEST_F(Gate, AFailedBuildIsBlamedOnItsSide) {
 TEST_F(Gate, AFullDiskIsTheMachinesFaultAndLosesNothing) {
   EXPECT_RAN(gate(""), 0, "PASSED");
   const std::string stored = read_file(scratch / "db");
-  EXPECT_RAN(gate(R"(on_sample='echo "{\"error\":\"disk full\",\"cause\":\"machine\"}"')"), 3, "disk full");
+  EXPECT_RAN(gate(R"(on_sample='echo "{\"error\":\"disk full\",\"cause\":\"machine\"}"; continue')"), 3,
+             "disk full");
   write("build.sh", "echo text >/dev/full || cp state /dev/full");
   EXPECT_RAN(gate(""), 3, "filled up");
-  EXPECT_EQ(read_file(scratch / "db"), stored);
+  EXPECT_TRUE(read_file(scratch / "db") == stored);
 }
 
 TEST_F(Gate, OnlyNewFailuresAndLostCellsBlockAMatrix) {
