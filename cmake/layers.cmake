@@ -47,7 +47,8 @@ function(assay_simd_sources target)
     target_include_directories(${target}_${isa} PRIVATE $<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>)
     target_compile_definitions(${target}_${isa} PRIVATE ASSAY_ISA=${isa})
     # Always optimized: a library function left out of line here could be shared with an older CPU's code.
-    target_compile_options(${target}_${isa} PRIVATE -O2 ${${isa}_flags})
+    # Aligned, so that an unrelated change cannot move a kernel across cache lines.
+    target_compile_options(${target}_${isa} PRIVATE -O2 -falign-functions=64 ${${isa}_flags})
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${isa}>)
   endforeach()
 endfunction()
