@@ -40,9 +40,9 @@ float largest_magnitude(std::span<const float> values) {
   return std::bit_cast<float>(largest);
 }
 
-void require_storable(const Tensor& tensor, std::span<const float> values) {
+void require_storable(const Tensor& tensor, float largest) {
   const DType type = tensor.scheme.float_type;
-  if (!std::isfinite(round_to(type, largest_magnitude(values)))) {
+  if (!std::isfinite(round_to(type, largest))) {
     throw InputError("tensor '{}' has values too large for {}; choose another dtype", tensor.name,
                      name_of(type));
   }
@@ -74,16 +74,16 @@ void encode_tensor(const Tensor& tensor, const RowSource& source, const Rounding
     const int first = task * step;
     weights.resize(static_cast<std::size_t>(std::min(step, tensor.rows - first)) * tensor.columns);
     source(first, weights);
-    if (!std::isfinite(largest_magnitude(weights)))
-      throw InputError("tensor '{}' holds NaN or infinity", tensor.name);
+    const float largest = largest_magnitude(weights);
+    if (!std::isfinite(largest)) throw InputError("tensor '{}' holds NaN or infinity", tensor.name);
 
     if (tensor.scheme.quantized()) {
       round_rows(tensor.scheme, options.algorithm, weights, importance, rounded);
-      require_storable(tensor, rounded.scales);
-      require_storable(tensor, rounded.offsets);
+      require_storable(tensor, largest_magnitude(rounded.scales));
+      require_storable(tensor, largest_magnitude(rounded.offsets));
       pack_codes(tensor, first, rounded, sink);
     } else {
-      require_storable(tensor, weights);
+      require_storable(tensor, largest);
       pack_floats(tensor, first, weights, sink);
     }
   });
