@@ -1,7 +1,8 @@
+set(optional "^(vulkan|qnn|coreml)/")
 if(XNNPACK_FOUND)
-  assay_sources(sources EXCLUDE "xnnpack/(absent|page_break)")
+  assay_sources(sources EXCLUDE "${optional}|xnnpack/(absent|page_break)")
 else()
-  assay_sources(sources EXCLUDE "xnnpack/(kernels|page_break)")
+  assay_sources(sources EXCLUDE "${optional}|xnnpack/(kernels|page_break)")
 endif()
 assay_layer(backends ${sources})
 assay_simd_sources(assay_backends)
@@ -14,3 +15,8 @@ endif()
 set_source_files_properties(cpu/attention.cpp cpu/kv_cache.cpp xnnpack/kernels.cpp PROPERTIES COMPILE_OPTIONS -O3)
 # Otherwise an unrelated change moves these kernels across cache lines, which can shift a decode step by 2%.
 target_compile_options(assay_backends PRIVATE -falign-functions=64)
+
+# Each adds its sources, or a stand-in that says what the build lacks.
+include(vulkan/vulkan.cmake)
+include(qnn/qnn.cmake)
+include(coreml/coreml.cmake)

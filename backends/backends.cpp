@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 
+#include "assay/backends/coreml/coreml.h"
 #include "assay/backends/native/native.h"
 #include "assay/backends/portable/portable.h"
+#include "assay/backends/qnn/qnn.h"
+#include "assay/backends/vulkan/vulkan.h"
 #include "assay/backends/xnnpack/xnnpack.h"
 #include "assay/runtime/error.h"
 #include "assay/runtime/platform/cpu.h"
@@ -12,11 +15,9 @@
 namespace assay {
 
 std::span<const Backend> backends() {
-  // In the order of preference; the last runs everything.
+  // In the order of preference. `portable` runs everything, so those after it are never the default.
   static const std::array list{
-      native_backend,
-      xnnpack_backend,
-      portable_backend,
+      native_backend, xnnpack_backend, portable_backend, vulkan_backend, qnn_backend, coreml_backend,
   };
   return list;
 }
@@ -30,6 +31,12 @@ const Backend& find_backend(std::string_view name) {
   throw InputError("back end '{}' is not one of {}", name, names);
 }
 
+std::optional<std::string> cannot_run(const Recipe& recipe) {
+  const Backend& backend = find_backend(recipe.backend);
+  if (auto reason = backend.unsupported(recipe)) return reason;
+  return backend.unavailable != nullptr ? backend.unavailable() : std::nullopt;
+}
+
 const Backend& default_backend(const Recipe& recipe) {
   return *std::ranges::find_if(backends(),
                                [&](const Backend& backend) { return !backend.unsupported(recipe); });
@@ -38,10 +45,21 @@ const Backend& default_backend(const Recipe& recipe) {
 Session open_session(const std::filesystem::path& program, int threads) {
   auto loaded = std::make_shared<const Program>(program);
   const Backend& backend = find_backend(loaded->recipe().backend);
-  if (const auto reason = backend.unsupported(loaded->recipe())) {
+  if (const auto reason = cannot_run(loaded->recipe())) {
     throw InputError("{}: cannot run on {}: {}", program.string(), backend.name, *reason);
   }
   return {std::move(loaded), backend, threads == 0 ? default_threads() : threads};
+}
+
+Session open_simulation(const std::filesystem::path& program, int threads) {
+  auto loaded = std::make_shared<const Program>(program);
+  const Graph& graph = loaded->graph();
+  const Backend* backend = &find_backend(loaded->recipe().backend);
+  if (backend->unavailable != nullptr) {
+    const bool in_panels = graph.tensors[graph.nodes.back().tensors.at(0)].layout == Layout::panels;
+    backend = in_panels ? &native_backend : &portable_backend;
+  }
+  return {std::move(loaded), *backend, threads == 0 ? default_threads() : threads};
 }
 
 }  // namespace assay

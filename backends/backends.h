@@ -15,10 +15,16 @@ std::span<const Backend> backends();
 /// Throws InputError, listing the names, when there is none such.
 const Backend& find_backend(std::string_view name);
 
+/// Why this build or this machine cannot run a program with this recipe, if it cannot.
+std::optional<std::string> cannot_run(const Recipe& recipe);
+
 /// What export targets when the user names no back end: the fastest that supports the recipe.
 const Backend& default_backend(const Recipe& recipe);
 
 /// Loads a program on the back end it was exported for. 0 threads means default_threads().
 Session open_session(const std::filesystem::path& program, int threads = 0);
+
+/// Loads a program on the CPU, whatever it was exported for. It has the target's weights and rounding steps.
+Session open_simulation(const std::filesystem::path& program, int threads = 0);
 
 }  // namespace assay

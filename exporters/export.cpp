@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "assay/backends/backends.h"
 #include "assay/exporters/quantization/encoder.h"
 #include "assay/exporters/special_tokens.h"
 #include "assay/runtime/error.h"
@@ -103,10 +104,8 @@ Settings provenance_of(const Checkpoint& checkpoint, const Calibration* calibrat
   return provenance;
 }
 
-}  // namespace
-
-ExportResult export_program(const Checkpoint& checkpoint, const ExportOptions& options,
-                            const std::filesystem::path& output) {
+ExportResult write_program(const Checkpoint& checkpoint, const ExportOptions& options,
+                           const OutputFile& file) {
   ExportResult result{plan_export(checkpoint.config(), options.recipe)};
   Manifest& manifest = result.manifest;
   if (manifest.recipe.kv == KvMode::int8_static && options.calibration == nullptr) {
@@ -118,7 +117,6 @@ ExportResult export_program(const Checkpoint& checkpoint, const ExportOptions& o
   const std::uint64_t weight_bytes = manifest.graph.weight_bytes();
   result.file_bytes = head.size() + weight_bytes;
 
-  OutputFile file(output);
   file.write(0, std::as_bytes(std::span(head)));
   // The last tensor may end in padding, which nothing else would write.
   const std::byte zero{};
@@ -135,7 +133,34 @@ ExportResult export_program(const Checkpoint& checkpoint, const ExportOptions& o
           "export", static_cast<double>(tensor.offset + tensor.bytes()) / static_cast<double>(weight_bytes));
     }
   }
-  file.commit();
+  return result;
+}
+
+std::uint64_t size_on_disk(const std::filesystem::path& path) {
+  if (!is_directory(path)) return file_size(path);
+  std::uint64_t bytes = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(path)) {
+    if (entry.is_regular_file()) bytes += entry.file_size();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+ExportResult export_program(const Checkpoint& checkpoint, const ExportOptions& options,
+                            const std::filesystem::path& output) {
+  const Backend& backend = find_backend(options.recipe.backend);
+  const Packager package = backend.packager != nullptr ? backend.packager(options.recipe) : nullptr;
+  // A packager's input is never given a name, but it must share the disk that the user chose.
+  OutputFile file(package != nullptr ? std::filesystem::absolute(output).concat(".unpackaged") : output);
+  ExportResult result = write_program(checkpoint, options, file);
+  if (package != nullptr) {
+    std::ranges::move(package(Program(file.draft()), output, options.progress),
+                      std::back_inserter(result.notes));
+    result.file_bytes = size_on_disk(output);
+  } else {
+    file.commit();
+  }
   return result;
 }
 

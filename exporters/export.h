@@ -6,8 +6,8 @@
 
 #include "assay/exporters/calibration/calibration.h"
 #include "assay/exporters/checkpoint/checkpoint.h"
-#include "assay/exporters/progress.h"
 #include "assay/runtime/program/program.h"
+#include "assay/runtime/progress.h"
 
 namespace assay {
 

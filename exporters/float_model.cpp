@@ -106,7 +106,7 @@ class Pass {
 
 FloatModel::FloatModel(const Checkpoint& checkpoint)
     : checkpoint_(checkpoint), graph_(build_decoder(checkpoint.config())) {
-  native_backend.lower(graph_);
+  native_backend.lower(graph_, {});
   graph_.validate();
 }
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "assay/exporters/checkpoint/checkpoint.h"
-#include "assay/exporters/progress.h"
 #include "assay/runtime/backend.h"
+#include "assay/runtime/progress.h"
 
 namespace assay {
 

@@ -50,7 +50,9 @@ void assign_schemes(Graph& graph, const Recipe& recipe, bool tied) {
   graph.tensors[table].scheme = table_scheme(recipe, tied);
   for (Tensor& tensor : graph.tensors) {
     Scheme& scheme = tensor.scheme;
-    scheme.signed_scales = scheme.quantized() && scheme.symmetric && recipe.algorithm == "search";
+    scheme.signed_scales = scheme.quantized() && scheme.symmetric &&
+                           (recipe.algorithm == "search" || recipe.algorithm == "gptq") &&
+                           recipe.static_bits() == 0;
   }
 }
 
@@ -77,7 +79,7 @@ Manifest plan_export(const ModelConfig& config, const Recipe& recipe) {
                     .graph = build_decoder(config)};
   assign_schemes(manifest.graph, manifest.recipe, config.tied);
   assign_cache(manifest.graph, manifest.recipe);
-  backend.lower(manifest.graph);
+  backend.lower(manifest.graph, manifest.recipe);
   manifest.graph.validate();
   return manifest;
 }

@@ -33,6 +33,8 @@ std::span<const Metric> builtin_metrics() {
       {"load_ms",           "ms",    lower,  speed,     false, 0.05,  2,         "Load time"},
       {"run_peak_bytes",    "B",     lower,  memory,    false, 0.02,  128 * kib, "Run peak"},
       {"run_anon_bytes",    "B",     lower,  memory,    false, 0.02,  128 * kib, "Run peak, anonymous"},
+      {"device_peak_bytes", "B",     lower,  memory,    false, 0.02,  128 * kib, "Device memory"},
+      {"slowest_shard_ms",  "ms",    lower,  speed,     false, 0.02,  0,         "Slowest shard"},
       {"file_bytes",        "B",     lower,  size,      true,  0.005, 0,         "File size"},
       {"export_ms",         "ms",    lower,  speed,     false, 0.05,  20,        "Export time"},
       {"export_peak_bytes", "B",     lower,  memory,    false, 0.02,  128 * kib, "Export peak"},

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "assay/runtime/program/program.h"
+#include "assay/runtime/progress.h"
 #include "assay/runtime/token.h"
 
 namespace assay {
@@ -32,6 +33,12 @@ using Tap = std::function<void(int node, Rows value)>;
 /// Seconds spent, by the name of an operation.
 using Profile = std::map<std::string, double, std::less<>>;
 
+/// What an engine knows of its own runs, and a clock cannot tell.
+struct EngineReport {
+  std::string emulator;  ///< What stands in for the target's hardware; empty on the real thing.
+  std::map<std::string, double> metrics;  ///< Such as device_peak_bytes.
+};
+
 /// A program loaded on a back end, with its KV cache.
 class Engine {
  public:
@@ -46,20 +53,33 @@ class Engine {
 
   /// Adds later calls' time to `*profile`, until given null.
   virtual void profile(Profile* profile) = 0;
+
+  virtual EngineReport report() const { return {}; }
 };
+
+/// Writes the file that a target's own runtime loads, from a finished program. Returns what the user should
+/// know. On any failure, nothing is written and nothing is replaced.
+using Packager = std::vector<std::string> (*)(const Program& program, const std::filesystem::path& output,
+                                              const Progress& progress);
 
 /// A target: what it can run, how it wants the graph, and how to run it.
 struct Backend {
   std::string_view name;
 
-  /// Why this build cannot export or run the recipe, or nothing when it can.
+  /// Why this build cannot export the recipe, or nothing when it can.
   std::optional<std::string> (*unsupported)(const Recipe& recipe);
 
   /// At export, before any weight is rounded, fits the graph's schemes and layouts to the target.
-  void (*lower)(Graph& graph);
+  void (*lower)(Graph& graph, const Recipe& recipe);
 
   /// The program must outlive the engine.
   std::unique_ptr<Engine> (*load)(const Program& program, int threads);
+
+  /// Why this machine cannot run its programs, such as a missing driver. Null for a back end on the CPU.
+  std::optional<std::string> (*unavailable)() = nullptr;
+
+  /// Null, or gives null, when the program is itself the file to ship.
+  Packager (*packager)(const Recipe& recipe) = nullptr;
 };
 
 }  // namespace assay

@@ -11,7 +11,6 @@ namespace assay {
 namespace {
 
 constexpr int tile = HeadCache::tile;
-constexpr int largest_head = 512;
 constexpr float largest_fp16 = 65504;
 
 std::byte* key_at(const HeadCache& head, std::size_t position) {

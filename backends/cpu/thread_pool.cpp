@@ -12,8 +12,6 @@
 namespace assay {
 namespace {
 
-constexpr int most_threads = 1024;
-
 // Long enough to span the sampling between two decode steps; waking a sleeper costs about 50 us.
 constexpr std::chrono::microseconds awake_time{1000};
 

@@ -14,6 +14,8 @@ namespace assay {
 /// fewer, and a thread that has lost its core holds up only what it has claimed.
 class ThreadPool {
  public:
+  static constexpr int most_threads = 1024;
+
   /// The caller counts as one of the threads. 0 means default_threads().
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;

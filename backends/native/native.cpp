@@ -12,7 +12,7 @@
 namespace assay {
 namespace {
 
-void lower(Graph& graph) {
+void lower(Graph& graph, const Recipe& /*recipe*/) {
   for (const Node& node : graph.nodes) {
     if (node.op != Op::linear) continue;
     Tensor& matrix = graph.tensors[node.tensors[0]];

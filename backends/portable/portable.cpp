@@ -177,7 +177,7 @@ std::unique_ptr<Kernels> portable_kernels(ThreadPool& pool) {
 constexpr Backend portable_backend{
     .name = "portable",
     .unsupported = [](const Recipe&) -> std::optional<std::string> { return std::nullopt; },
-    .lower = [](Graph&) {},
+    .lower = [](Graph&, const Recipe&) {},
     .load = [](const Program& program,
                int threads) { return load_on_cpu(program, threads, portable_kernels); },
 };

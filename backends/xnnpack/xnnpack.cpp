@@ -23,7 +23,7 @@ std::optional<std::string> unsupported(const Recipe& recipe) {
   return std::nullopt;
 }
 
-void lower(Graph& graph) {
+void lower(Graph& graph, const Recipe& /*recipe*/) {
   for (const Node& node : graph.nodes) {
     if (node.op != Op::linear) continue;
     Scheme& scheme = graph.tensors[node.tensors[0]].scheme;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "assay/exporters/checkpoint/checkpoint.h"
-#include "assay/exporters/progress.h"
+#include "assay/runtime/progress.h"
 
 namespace assay {
 

@@ -1,9 +1,8 @@
 #include "assay/harness/matrix/cell.h"
 
 #include <algorithm>
-#include <charconv>
 
-#include "assay/runtime/error.h"
+#include "assay/runtime/number.h"
 
 namespace assay {
 namespace {
@@ -13,9 +12,6 @@ constexpr const char* harness_keys[] = {
     "model",   "worker", "text", "calibration_file", "calibration_tokens", "prompt", "generate", "depth",
     "windows", "window", "steps"};
 
-constexpr const char* recipe_keys[] = {"backend",   "qmode",  "group_size", "kv",          "dtype",
-                                       "embedding", "shapes", "algorithm",  "max_context", "max_seq_len"};
-
 }  // namespace
 
 std::string Cell::setting(const std::string& key, const std::string& absent) const {
@@ -24,13 +20,7 @@ std::string Cell::setting(const std::string& key, const std::string& absent) con
 }
 
 int Cell::number(const std::string& key) const {
-  const std::string text = setting(key, "0");
-  int value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || *end != '\0' || value < 0 || value > max_cell_number) {
-    throw InputError("a cell's {} must be from 0 to {}, not {}", key, max_cell_number, text);
-  }
-  return value;
+  return parse_number("a cell's " + key, setting(key, "0"), 0, max_cell_number);
 }
 
 bool Cell::is_advisory(std::string_view metric) const {
@@ -72,9 +62,7 @@ Settings Cell::worker_settings() const {
 
 Recipe Cell::recipe() const {
   Settings told = worker_settings();
-  std::erase_if(told, [](const auto& entry) {
-    return std::ranges::find(recipe_keys, entry.first) == std::end(recipe_keys);
-  });
+  std::erase_if(told, [](const auto& entry) { return !Recipe::knows(entry.first); });
   return Recipe::parse(told);
 }
 

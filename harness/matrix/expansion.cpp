@@ -11,11 +11,12 @@
 #include "assay/harness/peers/peers.h"
 #include "assay/harness/supervision/command.h"
 #include "assay/runtime/error.h"
+#include "assay/runtime/program/recipe_options.h"
 
 namespace assay {
 namespace {
 
-/// For a static KV cache in a table that gives no number.
+/// For a recipe that needs calibration, in a table that gives no number.
 constexpr int default_calibration_tokens = 512;
 
 void erase_if_equal(Settings& settings, const std::string& key, const std::string& value) {
@@ -30,6 +31,10 @@ void collapse_recipe(Cell& cell) {
   for (const char* key : {"group_size", "embedding", "shapes", "algorithm"}) {
     if (!meaningful.contains(key)) cell.settings.erase(key);
   }
+  for (const RecipeOption& option : recipe_options()) {
+    const std::string key(option.key);
+    if (cell.worker.empty() && !meaningful.contains(key)) cell.settings.erase(key);
+  }
   // Beside the five main axes, a default is left out, so that a new axis does not break any cell's history.
   erase_if_equal(cell.settings, "embedding", "none");
   erase_if_equal(cell.settings, "shapes", "dynamic");
@@ -37,7 +42,7 @@ void collapse_recipe(Cell& cell) {
   if (cell.number("threads") == 0) cell.settings.erase("threads");
 
   int tokens = cell.number("calibration_tokens");
-  if (recipe.kv == KvMode::int8_static) {
+  if (recipe.needs_calibration()) {
     if (tokens == 0) tokens = default_calibration_tokens;
   } else if (!recipe.linear_scheme().quantized() && recipe.embedding_bits == 0) {
     tokens = 0;

@@ -34,12 +34,16 @@ struct Value {
 };
 
 using Backend = Value<struct BackendAxis>;
-inline constexpr Backend portable{"portable"}, xnnpack{"xnnpack"}, native{"native"};
+inline constexpr Backend portable{"portable"}, xnnpack{"xnnpack"}, native{"native"}, vulkan{"vulkan"},
+    qnn{"qnn"}, coreml{"coreml"};
 /// Outside engines; see docs/peers.md.
 inline constexpr Backend executorch{"executorch"}, llama_cpp{"llama.cpp"};
 
 using Qmode = Value<struct QmodeAxis>;
 inline constexpr Qmode none{"none"}, int8{"int8"}, q8da4w{"8da4w"}, q8da4nl{"8da4nl"}, q4w{"4w"};
+/// With static activations.
+inline constexpr Qmode q8a8w{"8a8w"}, q8a4w{"8a4w"}, q16a8w{"16a8w"}, q16a4w{"16a4w"},
+    q16a4w_block{"16a4w_block"};
 
 /// torchao:8da<bits>w, for 1 to 8 bits.
 consteval Qmode torchao_8da(int bits) {
@@ -58,7 +62,9 @@ consteval Qmode torchao_fpa(int bits) {
 using KvMode = Value<struct KvAxis>;
 namespace kv {
 inline constexpr KvMode off{"off"}, cache{"kv"}, int8{"kv8"}, int8_static{"kv8static"};
-}
+/// For an NPU: one graph of the whole padded sequence, or a graph for prompts beside the one for steps.
+inline constexpr KvMode prefill{"prefill"}, hybrid{"hybrid"};
+}  // namespace kv
 
 using DType = Value<struct DTypeAxis>;
 inline constexpr DType fp32{"fp32"}, fp16{"fp16"}, bf16{"bf16"};
@@ -67,7 +73,35 @@ using Shapes = Value<struct ShapesAxis>;
 inline constexpr Shapes dynamic_shapes{"dynamic"}, static_shapes{"static"};
 
 using Algorithm = Value<struct AlgorithmAxis>;
-inline constexpr Algorithm search{"search"}, hqq{"hqq"}, rtn{"rtn"};
+inline constexpr Algorithm search{"search"}, hqq{"hqq"}, rtn{"rtn"}, gptq{"gptq"};
+/// As in export: gptq when a cell has calibration tokens or static activations, else search.
+inline constexpr Algorithm default_algorithm{""};
+
+using Observer = Value<struct ObserverAxis>;
+inline constexpr Observer min_max{"minmax"}, percentile{"percentile"}, mse{"mse"};
+
+/// Who writes the .pte of an `executorch` cell.
+using Exporter = Value<struct ExporterAxis>;
+inline constexpr Exporter export_llama{"export_llama"}, assay_export{"assay"};
+
+using Soc = Value<struct SocAxis>;
+inline constexpr Soc sm8550{"SM8550"}, sm8650{"SM8650"}, sm8750{"SM8750"}, sm8850{"SM8850"};
+
+using HtpMode = Value<struct HtpAxis>;
+namespace htp {
+inline constexpr HtpMode burst{"burst"}, sustained{"sustained_high_performance"}, high{"high_performance"},
+    balanced{"balanced"}, power_saver{"power_saver"};
+}
+
+/// The fewest shards that each fit the NPU's polling window.
+inline constexpr int auto_shards = 0;
+
+using Ios = Value<struct IosAxis>;
+inline constexpr Ios lowest_ios{"auto"}, ios15{"15"}, ios16{"16"}, ios17{"17"}, ios18{"18"};
+
+using ComputeUnits = Value<struct ComputeUnitsAxis>;
+inline constexpr ComputeUnits cpu_only{"cpu_only"}, cpu_and_gpu{"cpu_and_gpu"}, cpu_and_ne{"cpu_and_ne"},
+    all_units{"all"};
 
 /// How decoding guesses ahead. Its rate is the metric speculative_tok_s, beside the plain decode_tok_s.
 using Speculation = Value<struct SpeculationAxis>;
@@ -123,7 +157,7 @@ struct Cell {
   DType dtype = fp32;
   Embedding embedding;
   Shapes shapes = dynamic_shapes;
-  Algorithm algorithm = search;
+  Algorithm algorithm = default_algorithm;
   Speculation speculation = no_speculation;
   int calibration_tokens = 0;
   int threads = 0;
@@ -148,7 +182,8 @@ struct Metric {
 inline constexpr Metric perplexity{"perplexity"}, kl{"kl"}, top1{"top1"}, prefill_tok_s{"prefill_tok_s"},
     decode_tok_s{"decode_tok_s"}, speculative_tok_s{"speculative_tok_s"}, ttft_ms{"ttft_ms"},
     load_ms{"load_ms"}, run_peak_bytes{"run_peak_bytes"}, run_anon_bytes{"run_anon_bytes"},
-    file_bytes{"file_bytes"}, export_ms{"export_ms"}, export_peak_bytes{"export_peak_bytes"};
+    device_peak_bytes{"device_peak_bytes"}, slowest_shard_ms{"slowest_shard_ms"}, file_bytes{"file_bytes"},
+    export_ms{"export_ms"}, export_peak_bytes{"export_peak_bytes"};
 
 constexpr std::uint64_t operator""_KiB(unsigned long long count) { return count << 10; }
 constexpr std::uint64_t operator""_MiB(unsigned long long count) { return count << 20; }
@@ -184,7 +219,30 @@ class [[nodiscard]] Table {
     return vary("group_size", &Cell::group_size, sizes);
   }
 
-  /// 0 calibrates only where the kv mode needs it.
+  Table observers(List<Observer> values) const { return named_axis("observer", values); }
+  Table exporters(List<Exporter> values) const { return named_axis("exporter", values); }
+  Table socs(List<Soc> values) const { return named_axis("soc_model", values); }
+  Table htp_modes(List<HtpMode> values) const { return named_axis("htp_performance_mode", values); }
+  Table ios_targets(List<Ios> values) const { return named_axis("coreml_ios", values); }
+  Table compute_units(List<ComputeUnits> values) const { return named_axis("coreml_compute_units", values); }
+
+  Table shards(List<int> values) const {
+    std::vector<std::string> names;
+    for (const int count : values) names.push_back(count == auto_shards ? "auto" : std::to_string(count));
+    return axis("num_sharding", names);
+  }
+
+  /// Bits per weight, spent where they help most.
+  Table target_bits(List<double> values) const {
+    std::vector<std::string> names;
+    for (const double bits : values) names.push_back((std::ostringstream() << bits).str());
+    return axis("target_bits", names);
+  }
+
+  /// Each as export's --precision takes it.
+  Table precisions(const std::vector<std::string>& values) const { return axis("precision", values); }
+
+  /// 0 calibrates only where the recipe needs it.
   Table calibration_tokens(List<int> values) const {
     return vary("calibration_tokens", &Cell::calibration_tokens, values);
   }
@@ -270,6 +328,13 @@ class [[nodiscard]] Table {
     return with_axis(name, choices);
   }
 
+  template <class Axis>
+  Table named_axis(const std::string& name, List<Value<Axis>> values) const {
+    std::vector<std::string> names;
+    for (const Value<Axis> value : values) names.emplace_back(value.name);
+    return axis(name, names);
+  }
+
   Table with_axis(const std::string& name, const Choices& choices) const {
     Table table = *this;
     std::erase_if(table.axes_, [&](const auto& axis) { return axis.first == name; });
@@ -315,6 +380,17 @@ class [[nodiscard]] Table {
     }
   }
 
+  static Algorithm algorithm_of(const Cell& cell) {
+    if (cell.algorithm != default_algorithm) return cell.algorithm;
+    const bool is_ours = cell.backend != llama_cpp && !cell.settings.contains("worker") &&
+                         (cell.backend != executorch || (cell.settings.contains("exporter") &&
+                                                         cell.settings.at("exporter") == assay_export.name));
+    const bool is_static = cell.qmode.name.starts_with("8a") || cell.qmode.name.starts_with("16a");
+    return is_ours && (cell.calibration_tokens > 0 || is_static || cell.settings.contains("target_bits"))
+               ? gptq
+               : search;
+  }
+
   static std::map<std::string, std::string> model_settings(const Cell& cell) {
     using std::string, std::to_string;
     const auto [bits, group] = cell.embedding;
@@ -326,7 +402,7 @@ class [[nodiscard]] Table {
             {"dtype", string(cell.dtype.name)},
             {"embedding", bits == 0 ? "none" : to_string(bits) + "," + to_string(group)},
             {"shapes", string(cell.shapes.name)},
-            {"algorithm", string(cell.algorithm.name)},
+            {"algorithm", string(algorithm_of(cell).name)},
             {"speculation", string(cell.speculation.name)},
             {"calibration_tokens", to_string(cell.calibration_tokens)},
             {"threads", to_string(cell.threads)},

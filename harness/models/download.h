@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "assay/exporters/progress.h"
+#include "assay/runtime/progress.h"
 
 namespace assay {
 

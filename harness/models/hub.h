@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "assay/exporters/progress.h"
+#include "assay/runtime/progress.h"
 
 namespace assay {
 

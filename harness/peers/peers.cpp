@@ -47,6 +47,18 @@ bool is_peer_cell(const Cell& cell) {
          std::ranges::count(peers, cell.setting("backend"), &Peer::backend) > 0;
 }
 
+std::optional<Settings> own_export_settings(const Cell& cell) {
+  if (!is_peer_cell(cell)) return std::nullopt;
+  Settings settings = cell.worker_settings();
+  settings.erase("build");
+  if (cell.setting("backend") == "coreml") return settings;
+  if (cell.setting("exporter") != "assay") return std::nullopt;
+  settings.erase("exporter");
+  settings["backend"] = "xnnpack";
+  settings["container"] = "pte";
+  return settings;
+}
+
 std::optional<Peer> peer_of_program(const Cell& cell) {
   const std::string model = cell.setting("model");
   for (const Peer& peer : peers) {

@@ -23,6 +23,9 @@ inline constexpr std::array peers{Peer{"executorch", ".pte"}, Peer{"llama.cpp", 
 /// Whether the peers' worker measures this cell.
 bool is_peer_cell(const Cell& cell);
 
+/// For a cell that Assay exports and an outside engine runs, the settings of that export.
+std::optional<Settings> own_export_settings(const Cell& cell);
+
 /// The peer whose finished program is this cell's model, if that is what it is.
 std::optional<Peer> peer_of_program(const Cell& cell);
 

@@ -52,6 +52,7 @@ void fields(Is<Reply> auto& reply, auto field) {
   field("settings", reply.settings);
   field("declare", reply.declare);
   field("one_sample", reply.one_sample);
+  field("emulator", reply.emulator);
   field("metrics", reply.metrics);
   field("ids", reply.ids);
   field("log_probabilities", reply.log_probabilities);

@@ -75,6 +75,7 @@ struct Reply {
   // open
   std::vector<MetricDeclaration> declare;
   bool one_sample = false;  ///< It cannot be sliced: each sample needs a fresh launch, and nothing warms up.
+  std::string emulator;     ///< What stands in for the target's hardware, if anything does.
 
   // open and measure
   Settings settings;  ///< As the worker resolved them, defaults included.

@@ -1,5 +1,6 @@
 #include "assay/harness/run/forecast.h"
 
+#include "assay/backends/backends.h"
 #include "assay/exporters/export.h"
 #include "assay/harness/models/locate.h"
 #include "assay/harness/models/random_shape.h"
@@ -26,6 +27,8 @@ Forecast Forecaster::forecast(const Cell& cell) {
                            : Forecast{.skipped = build.description};
   }
   if (const auto reason = skip_reason(cell.recipe())) return {.skipped = *reason};
+  if (const auto reason = cannot_run(cell.recipe()); reason && (cell.is_scored() || cell.is_timed()))
+    return {.skipped = *reason};
 
   const std::string model = cell.setting("model");
   if (!configs_.contains(model)) configs_[model] = present_config(model);

@@ -96,7 +96,7 @@ const Runner::SharedCalibration& Runner::calibration(const Cell& cell) {
   if (const auto found = calibrations_.find(key); found != calibrations_.end()) return found->second;
 
   const auto folder = std::make_shared<ScratchFolder>();
-  Connection worker(build_.launch(cell),
+  Connection worker(build_.launch_exporter(cell),
                     {.request = "open",
                      .stage = "calibrate",
                      .files = {{"model", inputs.model}, {"calibration", calibration_file(*folder)}}});
@@ -129,9 +129,11 @@ Evaluation Runner::export_cell(const Cell& cell) {
 
   const auto folder = std::make_shared<ScratchFolder>();
   files["program"] = folder->path() / "program";
-  Connection worker(
-      build_.launch(cell),
-      {.request = "open", .stage = "export", .settings = cell.worker_settings(), .files = files});
+  Connection worker(build_.launch_exporter(cell),
+                    {.request = "open",
+                     .stage = "export",
+                     .settings = own_export_settings(cell).value_or(cell.worker_settings()),
+                     .files = files});
   Reply reply = worker.request({.request = "measure", .what = "export"}).value_or(Reply{});
   evaluation.add(worker.close());
   note_resolved(worker.opened().settings, evaluation);

@@ -17,8 +17,17 @@ Launch WorkerBuild::launch(const Cell& cell) const {
   return launch;
 }
 
+Launch WorkerBuild::launch_exporter(const Cell& cell) const {
+  Launch exporter = launch(cell);
+  if (own_export_settings(cell)) exporter.command = {fs::absolute(executable)};
+  return exporter;
+}
+
 std::string WorkerBuild::hash(const Cell& cell) const {
-  if (is_peer_cell(cell)) return hash_of(peer_worker_hash() + find_peer_build(cell, directory).description);
+  if (is_peer_cell(cell)) {
+    return hash_of(peer_worker_hash() + find_peer_build(cell, directory).description +
+                   (own_export_settings(cell) ? hash_of_file(executable) : ""));
+  }
   std::string content;
   for (const std::string& word : launch(cell).command) {
     std::error_code not_a_file;

@@ -25,6 +25,9 @@ struct WorkerBuild {
   ///   - else `executable`.
   Launch launch(const Cell& cell) const;
 
+  /// The same for calibrating and exporting, which Assay does for some outside engines.
+  Launch launch_exporter(const Cell& cell) const;
+
   /// Changes when the command that starts the cell's worker, or any file that it names, does.
   std::string hash(const Cell& cell) const;
 };

@@ -3,7 +3,6 @@
 #include <numeric>
 #include <span>
 
-#include "assay/backends/backends.h"
 #include "assay/exporters/float_model.h"
 #include "assay/harness/worker/model_stages.h"
 #include "assay/harness/worker/sketcher.h"
@@ -87,9 +86,7 @@ class ReferenceStage : public Stage {
 
 class AccuracyStage : public Stage {
  public:
-  explicit AccuracyStage(const ModelJob& job) : session_(open_session(job.file("program"), job.threads)) {}
-
-  const Recipe& recipe() const { return session_.program().recipe(); }
+  explicit AccuracyStage(Session session) : session_(std::move(session)) {}
 
   Reply measure(const Request& request) override {
     if (request.what == "score") return score(request);
@@ -138,9 +135,7 @@ std::unique_ptr<Stage> open_reference(const ModelJob& job, Reply& reply) {
 }
 
 std::unique_ptr<Stage> open_accuracy(const ModelJob& job, Reply& reply) {
-  auto stage = std::make_unique<AccuracyStage>(job);
-  reply.settings = job.echo(stage->recipe().settings());
-  return stage;
+  return std::make_unique<AccuracyStage>(job.open_program(reply));
 }
 
 }  // namespace assay

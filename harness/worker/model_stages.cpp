@@ -1,30 +1,18 @@
 #include "assay/harness/worker/model_stages.h"
 
-#include <charconv>
-
+#include "assay/backends/backends.h"
+#include "assay/backends/cpu/thread_pool.h"
 #include "assay/runtime/error.h"
+#include "assay/runtime/number.h"
 #include "assay/runtime/platform/cpu.h"
 
 namespace assay {
-namespace {
-
-constexpr int max_threads = 1024;
-
-int parse_threads(const std::string& text) {
-  int threads = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), threads);
-  if (error != std::errc() || *end != '\0' || threads < 1 || threads > max_threads) {
-    throw InputError("threads must be from 1 to {}, not {}", max_threads, text);
-  }
-  return threads;
-}
-
-}  // namespace
 
 ModelJob::ModelJob(const Request& request) : files(request.files) {
   Settings settings = request.settings;
   const auto chosen = settings.extract("threads");
-  threads = chosen ? parse_threads(chosen.mapped()) : default_threads();
+  threads =
+      chosen ? parse_number("threads", chosen.mapped(), 1, ThreadPool::most_threads) : default_threads();
   if (const auto drafter = settings.extract("speculation")) speculation = drafter.mapped();
   recipe = Recipe::parse(settings);
 }
@@ -33,6 +21,15 @@ const std::string& ModelJob::file(const std::string& role) const {
   const auto found = files.find(role);
   if (found == files.end()) throw InputError("the request names no {} file", role);
   return found->second;
+}
+
+Session ModelJob::open_program(Reply& reply) const {
+  auto program = std::make_shared<const Program>(file("program"));
+  if (const auto reason = cannot_run(program->recipe())) throw Unsupported(*reason);
+  Session session(program, find_backend(program->recipe().backend), threads);
+  reply.settings = echo(program->recipe().settings());
+  reply.emulator = session.engine().report().emulator;
+  return session;
 }
 
 Settings ModelJob::echo(Settings resolved) const {

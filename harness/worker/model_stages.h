@@ -5,6 +5,7 @@
 #include <string>
 
 #include "assay/harness/worker/stage.h"
+#include "assay/runtime/session.h"
 
 namespace assay {
 
@@ -20,6 +21,9 @@ struct ModelJob {
 
   /// Throws InputError when the request gave no file for this role.
   const std::string& file(const std::string& role) const;
+
+  /// Loads the program, and says in `reply` what it is and what runs it. Throws Unsupported when nothing can.
+  Session open_program(Reply& reply) const;
 
   /// `resolved`, with the threads, for the reply.
   Settings echo(Settings resolved = {}) const;

@@ -1,7 +1,6 @@
 #include <span>
 #include <utility>
 
-#include "assay/backends/backends.h"
 #include "assay/backends/speculation.h"
 #include "assay/harness/worker/model_stages.h"
 #include "assay/runtime/error.h"
@@ -69,6 +68,7 @@ class TimingStage : public Stage {
     if (!generated_.empty())
       reply.metrics["decode_tok_s"] = static_cast<double>(generated_.size()) / decode();
     if (speculation_ != "none") reply.metrics["speculative_tok_s"] = speculate();
+    reply.metrics.merge(session_.engine().report().metrics);
     return reply;
   }
 
@@ -94,9 +94,8 @@ class TimingStage : public Stage {
 
 std::unique_ptr<Stage> open_timing(const ModelJob& job, const Request& request, Reply& reply) {
   const Stopwatch stopwatch;
-  Session session = open_session(job.file("program"), job.threads);
+  Session session = job.open_program(reply);
   const double load = stopwatch.seconds();
-  reply.settings = job.echo(session.program().recipe().settings());
 
   auto stage = std::make_unique<TimingStage>(std::move(session), job.speculation, request);
   reply.metrics = {{"load_ms", 1000 * load}, {"ttft_ms", 1000 * (load + stage->prefill())}};

@@ -112,9 +112,12 @@ void OutputFile::write(std::uint64_t offset, std::span<const std::byte> bytes) c
   }
 }
 
+fs::path OutputFile::draft() const {
+  return unnamed_ ? fs::path(fmt::format("/proc/self/fd/{}", descriptor_)) : draft_;
+}
+
 void OutputFile::commit() {
-  const std::string self = fmt::format("/proc/self/fd/{}", descriptor_);
-  if (unnamed_ && linkat(AT_FDCWD, self.c_str(), AT_FDCWD, draft_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+  if (unnamed_ && linkat(AT_FDCWD, draft().c_str(), AT_FDCWD, draft_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
     write_failed(path_);
   }
   if (rename(draft_.c_str(), path_.c_str()) != 0) write_failed(path_);

@@ -45,6 +45,9 @@ class OutputFile {
   void write(std::uint64_t offset, std::span<const std::byte> bytes) const;
   void commit();
 
+  /// Where what has been written can be read until commit().
+  std::filesystem::path draft() const;
+
  private:
   std::filesystem::path path_;
   std::filesystem::path draft_;

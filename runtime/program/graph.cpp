@@ -12,7 +12,6 @@ namespace {
 
 // Far above any model's, and low enough that sizes never overflow.
 constexpr int largest_dimension = 1 << 22;
-constexpr int largest_head = 512;
 
 bool within(int value, int lowest, int highest) { return value >= lowest && value <= highest; }
 
@@ -25,7 +24,12 @@ bool valid(const Scheme& scheme) {
   const bool levels_fit =
       scheme.levels.empty() || (scheme.symmetric && scheme.levels.size() == 1U << scheme.bits);
   return levels_fit && whole_chunks(scheme.group) && whole_chunks(scheme.activation_group) &&
-         (scheme.activation_bits == 0 || scheme.activation_bits == 8);
+         (scheme.activation_bits == 0 || scheme.activation_bits == 8) && within(scheme.scale_steps, 0, 255);
+}
+
+bool valid(const Grid& grid) {
+  return (grid.bits == 8 || grid.bits == 16) && std::isnormal(grid.scale) && grid.scale > 0 &&
+         within(grid.zero_point, 0, (1 << grid.bits) - 1);
 }
 
 bool valid(const Tensor& tensor) {
@@ -63,6 +67,8 @@ bool shapes_agree(const Graph& graph, const Node& node) {
     case Op::swiglu:
     case Op::add:
       return takes(2, 0) && input(0) == node.width && input(1) == node.width;
+    case Op::quantize:
+      return takes(1, 0) && input(0) == node.width && node.grid != Grid{};
   }
   return false;
 }
@@ -75,7 +81,8 @@ void validate_block(const Graph& graph, const Block& block) {
       return within(tensor, 0, static_cast<int>(graph.tensors.size()) - 1);
     };
     if (!within(node.width, 1, largest_dimension) || !std::ranges::all_of(node.inputs, in_reach) ||
-        !std::ranges::all_of(node.tensors, exists) || !shapes_agree(graph, node)) {
+        !std::ranges::all_of(node.tensors, exists) || !shapes_agree(graph, node) ||
+        (node.grid != Grid{} && !valid(node.grid))) {
       throw InputError("operation '{}' does not fit its inputs or tensors", node.name);
     }
   }
@@ -84,13 +91,13 @@ void validate_block(const Graph& graph, const Block& block) {
 }  // namespace
 
 std::string_view name_of(Op op) {
-  return std::array{"embedding", "rms_norm", "linear", "rope", "attention", "swiglu", "add"}.at(
+  return std::array{"embedding", "rms_norm", "linear", "rope", "attention", "swiglu", "add", "quantize"}.at(
       static_cast<std::size_t>(op));
 }
 
 std::uint64_t Graph::weight_bytes() const {
   std::uint64_t bytes = 0;
-  for (const Tensor& tensor : tensors) bytes += tensor.bytes();
+  for (const Tensor& tensor : tensors) bytes += tensor.stored ? tensor.bytes() : 0;
   return bytes;
 }
 

@@ -21,6 +21,7 @@ struct Tensor {
   Scheme scheme;
   Layout layout = Layout::rows;
   std::uint64_t offset = 0;  ///< From the start of the program's weights.
+  bool stored = true;        ///< False when the program holds it only inside an attachment.
 
   std::uint64_t elements() const { return static_cast<std::uint64_t>(rows) * columns; }
   std::uint64_t bytes() const;
@@ -35,9 +36,26 @@ enum class Op : std::uint8_t {
   attention,  ///< (q, k, v), with {key scales, value scales} for a static cache. Causal; owns a KV cache.
   swiglu,     ///< (gate, up): silu(gate) * up.
   add,        ///< (a, b).
+  quantize,   ///< (x): the nearest value of the node's grid. A quantize step, then a dequantize step.
 };
 
 std::string_view name_of(Op op);
+
+/// No head is wider, so kernels may keep one on the stack.
+constexpr int largest_head = 512;
+
+/// The values of a statically quantized activation: scale * (code - zero_point), for each unsigned code.
+/// Ties round to even, and what lies outside saturates.
+struct Grid {
+  int bits = 0;  ///< 8 or 16; 0 when there is no grid.
+  float scale = 0;
+  int zero_point = 0;
+
+  float lowest() const { return scale * static_cast<float>(-zero_point); }
+  float highest() const { return scale * static_cast<float>((1 << bits) - 1 - zero_point); }
+
+  bool operator==(const Grid&) const = default;
+};
 
 /// An operation and the value that it gives. Values are numbered by their nodes.
 struct Node {
@@ -48,6 +66,7 @@ struct Node {
   std::vector<int> tensors;  ///< Indices into Graph::tensors.
   int head_dim = 0;          ///< For rope and attention.
   float epsilon = 0;         ///< For rms_norm.
+  Grid grid;                 ///< For quantize. For attention, that of its scores, on targets that round them.
 };
 
 /// Nodes [begin, end) that read nothing outside but node begin - 1, and give nothing but node end - 1.

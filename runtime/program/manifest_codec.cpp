@@ -21,20 +21,26 @@ auto encode(Builder& builder, const Settings::value_type& setting) {
 
 auto encode(Builder& builder, const Tensor& tensor) {
   const Scheme& s = tensor.scheme;
-  const auto scheme =
-      format::CreateSchemeDirect(builder, s.bits, s.group, s.symmetric, s.signed_scales, &s.levels,
-                                 number_of(s.float_type), s.activation_bits, s.activation_group);
+  const auto scheme = format::CreateSchemeDirect(builder, s.bits, s.group, s.symmetric, s.signed_scales,
+                                                 &s.levels, number_of(s.float_type), s.activation_bits,
+                                                 s.activation_group, s.scale_steps);
   return format::CreateTensorDirect(builder, tensor.name.c_str(), tensor.rows, tensor.columns, scheme,
-                                    number_of(tensor.layout), tensor.offset);
+                                    number_of(tensor.layout), tensor.offset, tensor.stored);
 }
 
 auto encode(Builder& builder, const Node& node) {
   return format::CreateNodeDirect(builder, number_of(node.op), node.name.c_str(), node.width, &node.inputs,
-                                  &node.tensors, node.head_dim, node.epsilon);
+                                  &node.tensors, node.head_dim, node.epsilon, node.grid.bits, node.grid.scale,
+                                  node.grid.zero_point);
 }
 
 auto encode(Builder& builder, const Block& block) {
   return format::CreateBlockDirect(builder, block.name.c_str(), block.begin, block.end);
+}
+
+auto encode(Builder& builder, const Attachment& attachment) {
+  return format::CreateAttachmentDirect(builder, attachment.name.c_str(), attachment.bytes,
+                                        attachment.offset);
 }
 
 template <class Range>
@@ -60,21 +66,33 @@ Tensor decode(const format::Tensor& tensor) {
           tensor.rows(),
           tensor.columns(),
           {s.bits(), s.group(), s.symmetric(), s.signed_scales(), copy_of(s.levels()),
-           static_cast<DType>(s.float_type()), s.activation_bits(), s.activation_group()},
+           static_cast<DType>(s.float_type()), s.activation_bits(), s.activation_group(), s.scale_steps()},
           static_cast<Layout>(tensor.layout()),
-          tensor.offset()};
+          tensor.offset(),
+          tensor.stored()};
 }
 
 Node decode(const format::Node& node) {
-  return {static_cast<Op>(node.op()), node.name()->str(), node.width(),  copy_of(node.inputs()),
-          copy_of(node.tensors()),    node.head_dim(),    node.epsilon()};
+  return {static_cast<Op>(node.op()),
+          node.name()->str(),
+          node.width(),
+          copy_of(node.inputs()),
+          copy_of(node.tensors()),
+          node.head_dim(),
+          node.epsilon(),
+          {node.grid_bits(), node.grid_scale(), node.grid_zero_point()}};
 }
 
 Block decode(const format::Block& block) { return {block.name()->str(), block.begin(), block.end()}; }
 
+Attachment decode(const format::Attachment& attachment) {
+  return {attachment.name()->str(), attachment.bytes(), attachment.offset()};
+}
+
 template <class Container, class Tables>
 Container decode_each(const Tables* tables) {
   Container items;
+  if (tables == nullptr) return items;
   for (const auto* table : *tables) items.insert(items.end(), decode(*table));
   return items;
 }
@@ -101,10 +119,12 @@ std::string encode_manifest(const Manifest& manifest, std::string_view tokenizer
   const auto nodes = encode_each(builder, graph.nodes);
   const auto blocks = encode_each(builder, graph.blocks);
   const auto provenance = encode_each(builder, manifest.provenance);
+  const auto attachments = encode_each(builder, manifest.attachments);
   const std::vector<std::uint8_t> tokenizer_bytes(tokenizer.begin(), tokenizer.end());
-  builder.Finish(format::CreateManifestDirect(
-      builder, &recipe, &tensors, &nodes, &blocks, number_of(graph.kv), number_of(graph.kv_type),
-      manifest.bos.value_or(-1), &manifest.eos, manifest.metadata.c_str(), &provenance, &tokenizer_bytes));
+  builder.Finish(
+      format::CreateManifestDirect(builder, &recipe, &tensors, &nodes, &blocks, number_of(graph.kv),
+                                   number_of(graph.kv_type), manifest.bos.value_or(-1), &manifest.eos,
+                                   manifest.metadata.c_str(), &provenance, &tokenizer_bytes, &attachments));
   return {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()};
 }
 
@@ -122,7 +142,8 @@ DecodedManifest decode_manifest(std::string_view bytes) {
       .bos = root.bos() < 0 ? std::nullopt : std::optional(root.bos()),
       .eos = copy_of(root.eos()),
       .metadata = root.metadata()->str(),
-      .provenance = decode_each<Settings>(root.provenance())};
+      .provenance = decode_each<Settings>(root.provenance()),
+      .attachments = decode_each<std::vector<Attachment>>(root.attachments())};
   validate(manifest);
   return {std::move(manifest),
           {reinterpret_cast<const char*>(root.tokenizer()->data()), root.tokenizer()->size()}};

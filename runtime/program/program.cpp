@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
@@ -50,10 +51,10 @@ Header read_header(std::string_view file) {
   return header;
 }
 
-void check_placement(const Tensor& tensor, std::uint64_t weight_bytes) {
-  if (tensor.offset % tensor_alignment != 0 || tensor.offset > weight_bytes ||
-      tensor.bytes() > weight_bytes - tensor.offset) {
-    throw InputError("tensor '{}' lies outside the file", tensor.name);
+void check_placement(const std::string& name, std::uint64_t offset, std::uint64_t bytes,
+                     std::uint64_t weight_bytes) {
+  if (offset % tensor_alignment != 0 || offset > weight_bytes || bytes > weight_bytes - offset) {
+    throw InputError("'{}' lies outside the file", name);
   }
 }
 
@@ -70,10 +71,26 @@ Program::Program(const std::filesystem::path& path) : file_(path) {
     manifest_ = std::move(decoded.manifest);
     tokenizer_ = decoded.tokenizer;
     weights_ = file_.data() + header.weights_offset;
-    for (const Tensor& tensor : graph().tensors) check_placement(tensor, file.size() - header.weights_offset);
+    const std::uint64_t weight_bytes = file.size() - header.weights_offset;
+    for (const Tensor& tensor : graph().tensors) {
+      if (tensor.stored) check_placement(tensor.name, tensor.offset, tensor.bytes(), weight_bytes);
+    }
+    for (const auto& [name, bytes, offset] : manifest_.attachments)
+      check_placement(name, offset, bytes, weight_bytes);
   } catch (const InputError& error) {
     throw InputError("{}: {}", path.string(), error.what());
   }
+}
+
+std::string_view Program::attachment(std::string_view name) const {
+  const auto found = std::ranges::find(manifest_.attachments, name, &Attachment::name);
+  if (found == manifest_.attachments.end()) throw InputError("the program holds no '{}'", name);
+  return {reinterpret_cast<const char*>(weights_ + found->offset), found->bytes};
+}
+
+const std::byte* Program::data(const Tensor& tensor) const {
+  if (!tensor.stored) throw InputError("the program holds '{}' only in its target's own form", tensor.name);
+  return weights_ + tensor.offset;
 }
 
 void Program::release(const Tensor& tensor) const { file_.release(data(tensor), tensor.bytes()); }
@@ -82,7 +99,11 @@ std::string serialize_head(Manifest& manifest, std::string_view tokenizer) {
   std::uint64_t weight_bytes = 0;
   for (Tensor& tensor : manifest.graph.tensors) {
     tensor.offset = weight_bytes;
-    weight_bytes += tensor.bytes();
+    if (tensor.stored) weight_bytes += tensor.bytes();
+  }
+  for (Attachment& attachment : manifest.attachments) {
+    attachment.offset = round_up(weight_bytes, weights_alignment);
+    weight_bytes = attachment.offset + attachment.bytes;
   }
   const std::string encoded = encode_manifest(manifest, tokenizer);
   const std::uint64_t weights_offset = round_up(sizeof(Header) + encoded.size(), weights_alignment);

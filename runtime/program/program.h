@@ -15,6 +15,13 @@
 
 namespace assay {
 
+/// A file that a target's own runtime loads, kept among a program's weights.
+struct Attachment {
+  std::string name;
+  std::uint64_t bytes = 0;
+  std::uint64_t offset = 0;  ///< From the start of the program's weights.
+};
+
 /// Everything in a program but its weights and tokenizer.
 struct Manifest {
   Recipe recipe;  ///< Resolved: max_context and max_seq_len are set.
@@ -23,6 +30,7 @@ struct Manifest {
   std::vector<Token> eos;
   std::string metadata;  ///< The user's JSON object, or empty.
   Settings provenance;   ///< Where it came from: the model, and what it was calibrated on.
+  std::vector<Attachment> attachments;
 };
 
 /// The weights of a graph, wherever they are kept.
@@ -51,7 +59,11 @@ class Program : public Weights {
   /// The tokenizer's file, for Tokenizer::parse, or empty when the program carries none.
   std::string_view tokenizer() const { return tokenizer_; }
 
-  const std::byte* data(const Tensor& tensor) const override { return weights_ + tensor.offset; }
+  /// Throws InputError when the program has none of that name.
+  std::string_view attachment(std::string_view name) const;
+
+  /// Throws InputError when the tensor is not stored.
+  const std::byte* data(const Tensor& tensor) const override;
   void release(const Tensor& tensor) const override;
 
  private:
@@ -61,7 +73,8 @@ class Program : public Weights {
   const std::byte* weights_ = nullptr;
 };
 
-/// Places the manifest's tensors, and returns the bytes that come before the weights in its file.
+/// Places the manifest's tensors and attachments, and returns the bytes that come before the weights in its
+/// file.
 std::string serialize_head(Manifest& manifest, std::string_view tokenizer);
 
 }  // namespace assay

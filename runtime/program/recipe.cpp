@@ -4,20 +4,21 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <span>
 
 #include "assay/runtime/error.h"
+#include "assay/runtime/number.h"
+#include "assay/runtime/program/qmode.h"
+#include "assay/runtime/program/recipe_options.h"
 
 namespace assay {
 namespace {
 
 constexpr std::array<std::string_view, 4> kv_names{"off", "kv", "kv8", "kv8static"};
-constexpr std::array<std::string_view, 3> algorithm_names{"search", "hqq", "rtn"};
-// Lloyd's optimum for groups of 32 Gaussian weights with searched, signed scales. It is rounded to six bits,
-// because AVX2 multiplies those nearly as fast as four.
-constexpr std::array<std::int8_t, 16> nonlinear_levels{-32, -25, -20, -16, -12, -9, -6, -3,
-                                                       0,   3,   6,   9,   12,  16, 21, 27};
+constexpr std::array<std::string_view, 4> algorithm_names{"search", "hqq", "rtn", "gptq"};
+constexpr std::array<std::string_view, 10> common_keys{"backend",     "qmode",      "group_size", "embedding",
+                                                       "kv",          "shapes",     "dtype",      "algorithm",
+                                                       "max_context", "max_seq_len"};
 
 constexpr int longest_context = 1 << 20;
 
@@ -27,15 +28,6 @@ int choose(std::string_view key, std::string_view value, std::span<const std::st
     throw InputError("{} '{}' is not one of {}", key, value, fmt::format("{}", fmt::join(choices, ", ")));
   }
   return static_cast<int>(found - choices.begin());
-}
-
-int parse_number(std::string_view key, std::string_view value, int lowest, int highest) {
-  int number = 0;
-  const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
-  if (error != std::errc() || end != value.data() + value.size() || number < lowest || number > highest) {
-    throw InputError("{} '{}' is not a whole number from {} to {}", key, value, lowest, highest);
-  }
-  return number;
 }
 
 int parse_group(std::string_view key, std::string_view value) {
@@ -59,28 +51,12 @@ DType parse_dtype(std::string_view value) {
   return static_cast<DType>(choose("dtype", value, names));
 }
 
-Scheme scheme_of(const std::string& qmode, int group) {
-  if (qmode == "none") return {};
-  if (qmode == "int8") return {.bits = 8};
-  if (qmode == "4w") return {.bits = 4, .group = group};
-  if (qmode == "8da4w") return {.bits = 4, .group = group, .activation_bits = 8};
-  if (qmode == "8da4nl") {
-    return {.bits = 4,
-            .group = group,
-            .levels = {nonlinear_levels.begin(), nonlinear_levels.end()},
-            .activation_bits = 8};
-  }
-  for (int bits = 1; bits <= 8; ++bits) {
-    if (qmode == fmt::format("torchao:8da{}w", bits))
-      return {.bits = bits, .group = group, .activation_bits = 8};
-    if (bits < 8 && qmode == fmt::format("torchao:fpa{}w", bits)) {
-      return {.bits = bits, .group = group, .symmetric = false};
-    }
-  }
-  throw InputError(
-      "qmode '{}' is not one of none, int8, 8da4w, 8da4nl, 4w, torchao:8da1w to 8da8w, torchao:fpa1w to "
-      "fpa7w",
-      qmode);
+void parse_kv(const std::string& value, Recipe& recipe) {
+  choose("kv mode", value,
+         std::array<std::string_view, 6>{"off", "kv", "kv8", "kv8static", "prefill", "hybrid"});
+  recipe.hybrid = value == "hybrid";
+  if (value == "prefill") recipe.kv = KvMode::off;
+  if (std::ranges::count(kv_names, value) > 0) recipe.kv = static_cast<KvMode>(choose("", value, kv_names));
 }
 
 void apply(Recipe& recipe, const std::string& key, const std::string& value) {
@@ -93,7 +69,7 @@ void apply(Recipe& recipe, const std::string& key, const std::string& value) {
   } else if (key == "embedding") {
     parse_embedding(value, recipe);
   } else if (key == "kv") {
-    recipe.kv = static_cast<KvMode>(choose("kv mode", value, kv_names));
+    parse_kv(value, recipe);
   } else if (key == "shapes") {
     recipe.dynamic_shapes = choose(key, value, std::array<std::string_view, 2>{"dynamic", "static"}) == 0;
   } else if (key == "dtype") {
@@ -104,6 +80,9 @@ void apply(Recipe& recipe, const std::string& key, const std::string& value) {
     recipe.max_context = parse_number(key, value, 0, longest_context);
   } else if (key == "max_seq_len") {
     recipe.max_seq_len = parse_number(key, value, 0, longest_context);
+  } else if (const RecipeOption* option = find_recipe_option(key)) {
+    if (!option->choices.empty()) choose(key, value, option->choices);
+    recipe.options[key] = value;
   } else {
     throw InputError("unknown setting '{}'", key);
   }
@@ -116,7 +95,8 @@ std::string_view name_of(KvMode mode) { return kv_names.at(static_cast<std::size
 Recipe Recipe::parse(const Settings& settings) {
   Recipe recipe;
   for (const auto& [key, value] : settings) apply(recipe, key, value);
-  scheme_of(recipe.qmode, recipe.group_size);
+  if (settings.contains("kv") && settings.at("kv") == "prefill") recipe.dynamic_shapes = false;
+  parse_qmode(recipe.qmode, recipe.group_size);
   if (recipe.max_context > 0 && recipe.max_seq_len > recipe.max_context) {
     throw InputError("a call of {} tokens cannot fit a context of {}", recipe.max_seq_len,
                      recipe.max_context);
@@ -124,25 +104,48 @@ Recipe Recipe::parse(const Settings& settings) {
   return recipe;
 }
 
+bool Recipe::knows(std::string_view key) {
+  return std::ranges::count(common_keys, key) > 0 || find_recipe_option(key) != nullptr;
+}
+
 Settings Recipe::settings() const {
   Settings settings{{"backend", backend},
                     {"qmode", qmode},
-                    {"kv", std::string(name_of(kv))},
+                    {"kv", std::string(hybrid ? "hybrid" : name_of(kv))},
                     {"shapes", dynamic_shapes ? "dynamic" : "static"},
                     {"dtype", std::string(name_of(dtype))}};
-  const bool has_groups = scheme_of(qmode, 32).group > 0;
+  const bool has_groups = parse_qmode(qmode, 32).weights.group > 0;
   if (has_groups) settings["group_size"] = group_size > 0 ? std::to_string(group_size) : "row";
   if (embedding_bits > 0) settings["embedding"] = fmt::format("{},{}", embedding_bits, embedding_group);
   if (embedding_bits > 0 || linear_scheme().quantized()) settings["algorithm"] = algorithm;
   if (max_context > 0) settings["max_context"] = std::to_string(max_context);
   if (max_seq_len > 0) settings["max_seq_len"] = std::to_string(max_seq_len);
+  for (const auto& [key, value] : options) {
+    const RecipeOption& option = *find_recipe_option(key);
+    if (option.heeded(*this) && value != option.usual) settings[key] = value;
+  }
   return settings;
 }
 
 Scheme Recipe::linear_scheme() const {
-  Scheme scheme = scheme_of(qmode, group_size);
+  Scheme scheme = parse_qmode(qmode, group_size).weights;
   scheme.float_type = dtype;
   return scheme;
+}
+
+int Recipe::static_bits() const { return parse_qmode(qmode, group_size).static_bits; }
+
+std::string Recipe::option(const std::string& key) const {
+  if (const auto given = options.find(key); given != options.end()) return given->second;
+  const RecipeOption* option = find_recipe_option(key);
+  if (option == nullptr) throw std::logic_error("no recipe has the option " + key);
+  return std::string(option->usual);
+}
+
+bool Recipe::needs_calibration() const {
+  const Settings heeded = settings();
+  return kv == KvMode::int8_static || static_bits() > 0 || heeded.contains("target_size") ||
+         heeded.contains("target_bits") || (algorithm == "gptq" && heeded.contains("algorithm"));
 }
 
 }  // namespace assay

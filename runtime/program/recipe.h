@@ -22,27 +22,43 @@ using Settings = std::map<std::string, std::string>;
 /// Everything that decides what an export writes, apart from the model and the calibration text.
 struct Recipe {
   std::string backend = "portable";
-  std::string qmode = "none";  ///< none, int8, 8da4w, 4w, torchao:8da<1-8>w or torchao:fpa<1-7>w.
+  std::string qmode = "none";  ///< See parse_qmode().
   int group_size = 32;         ///< 32, 64, 128, 256, or 0 for one group a row.
   int embedding_bits = 0;      ///< 2 to 8, or 0 when not asked for.
   int embedding_group = 0;
   KvMode kv = KvMode::cache;
   bool dynamic_shapes = true;
   DType dtype = DType::fp32;
-  std::string algorithm = "search";  ///< How weights are rounded: search, hqq or rtn.
+  std::string algorithm = "search";  ///< How weights are rounded: search, hqq, rtn or gptq.
   int max_context = 0;               ///< Tokens that a session can hold; 0 lets export choose.
   int max_seq_len = 0;               ///< Tokens in one call; 0 lets export choose.
+  bool hybrid =
+      false;         ///< With a cache, where shapes are static: a graph for prompts beside the one for steps.
+  Settings options;  ///< Those of recipe_options() that were given.
 
   /// Keys, each optional: backend, qmode, group_size (a number, or "row"), embedding ("none" or
-  /// "BITS,GROUP"), kv (off, kv, kv8, kv8static), shapes (dynamic, static), dtype, algorithm, max_context,
-  /// max_seq_len. Throws InputError on any other key, and on a value that is not allowed.
+  /// "BITS,GROUP"), kv (off, kv, kv8, kv8static; hybrid; prefill, which is off with static shapes), shapes
+  /// (dynamic, static), dtype, algorithm, max_context, max_seq_len, and those of recipe_options(). Throws
+  /// InputError on any other key, and on a value that is not allowed.
   static Recipe parse(const Settings& settings);
+
+  /// Whether parse() takes this key.
+  static bool knows(std::string_view key);
 
   /// The inverse of parse(). Settings that mean nothing to this recipe are left out.
   Settings settings() const;
 
   /// How the qmode stores the weights of linear layers.
   Scheme linear_scheme() const;
+
+  /// 8 or 16 when the qmode rounds activations to calibrated ranges, else 0.
+  int static_bits() const;
+
+  /// The value of one of recipe_options(), or its default.
+  std::string option(const std::string& key) const;
+
+  /// Whether it cannot be exported without running the model on some text.
+  bool needs_calibration() const;
 
   bool operator==(const Recipe&) const = default;
 };

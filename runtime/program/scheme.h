@@ -21,6 +21,7 @@ struct Scheme {
   DType float_type = DType::fp32;   ///< Of the scales and offsets, or of the weights when they are floats.
   int activation_bits = 0;          ///< 8 when the input is quantized before multiplying, else 0.
   int activation_group = 0;  ///< Inputs that share a symmetric scale; 0 for a scale and zero point a token.
+  int scale_steps = 0;       ///< When set, each scale is a whole multiple of its row's largest / scale_steps.
 
   bool quantized() const { return bits > 0; }
   int zero_code() const { return symmetric ? 1 << (bits - 1) : 0; }

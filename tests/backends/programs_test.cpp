@@ -141,9 +141,12 @@ TEST_P(Programs, DecodingDoesNotGrowTheHeap) {
   EXPECT_EQ(mallinfo2().uordblks, before);
 }
 
+/// A target with a file format of its own has a suite of its own.
 std::vector<std::string> backend_names() {
   std::vector<std::string> names;
-  for (const Backend& backend : backends()) names.emplace_back(backend.name);
+  for (const Backend& backend : backends()) {
+    if (backend.packager == nullptr || backend.unavailable == nullptr) names.emplace_back(backend.name);
+  }
   return names;
 }
 

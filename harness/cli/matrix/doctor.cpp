@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <fstream>
@@ -69,8 +70,10 @@ void check_limits(Checkup& checkup) {
 void check_backends(Checkup& checkup) {
   for (const Backend& backend : backends()) {
     const std::string name(backend.name);
-    // Every back end that is built at all can run plain floats.
-    const std::optional<std::string> reason = backend.unsupported({.backend = name});
+    if (std::ranges::count(peers, backend.name, &Peer::backend) > 0) continue;
+    // A back end that is built at all runs plain floats, or else static activations.
+    std::optional<std::string> reason = cannot_run({.backend = name});
+    if (backend.unsupported({.backend = name})) reason = cannot_run({.backend = name, .qmode = "16a8w"});
     checkup.add("backends/" + name, {{"available", !reason}, {"reason", reason.value_or("")}},
                 "Back end " + name, reason.value_or("available"));
   }

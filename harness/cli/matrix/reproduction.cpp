@@ -7,6 +7,7 @@
 #include "assay/harness/installation.h"
 #include "assay/harness/supervision/command.h"
 #include "assay/results/json.h"
+#include "assay/runtime/program/recipe_options.h"
 
 namespace assay {
 namespace {
@@ -52,6 +53,10 @@ std::string export_command_for(const CellRecord& record) {
       {"algorithm", "--algorithm"}, {"embedding", "-E"},      {"calibration_tokens", "--calibration_tokens"}};
   std::string line = "assay export";
   for (const auto& [key, name] : flags) line += flag(name, cell.setting(key));
+  for (const RecipeOption& option : recipe_options()) {
+    const std::string key(option.key);
+    line += flag("--" + key, cell.setting(key));
+  }
   if (cell.is_calibrated()) {
     line += flag("--calibration_file",
                  cell.setting("calibration_file", data_folder() / "bundled/calibration.txt"));

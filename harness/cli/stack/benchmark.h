@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "assay/exporters/progress.h"
+#include "assay/runtime/progress.h"
 #include "assay/runtime/session.h"
 
 namespace assay {

@@ -83,7 +83,7 @@ void check_export(const ExportFlags& flags, const Checkpoint& checkpoint, const 
   inputs.insert(inputs.end(), {flags.params, options.tokenizer, checkpoint.tokenizer().value_or(""),
                                flags.calibration_file.value_or("")});
   protect_inputs(output, inputs);
-  const OutputFile writable(output);
+  if (output.extension() != ".mlpackage") const OutputFile writable(output);
 }
 
 void print_notes(const ExportFlags& flags, const ExportResult& result, const fs::path& output) {

@@ -1,11 +1,15 @@
 #include "assay/harness/cli/stack/export_flags.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
 #include "assay/backends/backends.h"
 #include "assay/harness/cli/stack/arguments.h"
+#include "assay/harness/cli/stack/named_recipes.h"
 #include "assay/runtime/error.h"
+#include "assay/runtime/program/recipe_options.h"
 
 namespace assay {
 namespace {
@@ -23,28 +27,69 @@ void check_family(std::string_view family) {
       family);
 }
 
-std::optional<std::string> chosen_backend(const ExportFlags& flags) {
-  if (!flags.xnnpack) return flags.backend;
-  if (flags.backend.value_or("xnnpack") != "xnnpack")
-    throw InputError("-X contradicts --backend {}", *flags.backend);
-  return "xnnpack";
+/// Gathers settings from flags of which several can set one.
+class Choices {
+ public:
+  void set(const std::string& key, const std::optional<std::string>& value, const std::string& flag) {
+    if (!value) return;
+    if (const auto [earlier, is_new] = settings_.emplace(key, *value); !is_new && earlier->second != *value) {
+      throw InputError("{} contradicts {}", flag, flags_[key]);
+    }
+    flags_[key] = flag;
+  }
+
+  /// For a flag that takes the setting's own value.
+  void give(const std::string& key, const std::optional<std::string>& value, const std::string& flag) {
+    if (value) set(key, value, flag + " " + *value);
+  }
+
+  const Settings& settings() const { return settings_; }
+
+ private:
+  Settings settings_;
+  Settings flags_;
+};
+
+void choose_backend(const ExportFlags& flags, Choices& choices) {
+  choices.give("backend", flags.backend, "--backend");
+  if (flags.xnnpack) choices.set("backend", "xnnpack", "-X");
+  if (flags.vulkan) choices.set("backend", "vulkan", "--vulkan");
+  if (flags.qnn) choices.set("backend", "qnn", "--qnn");
+  if (flags.coreml) choices.set("backend", "coreml", "--coreml");
 }
 
-std::optional<std::string> chosen_kv_mode(const ExportFlags& flags) {
-  if (flags.kv_mode == "off" && flags.kv_cache) throw InputError("-kv contradicts --kv_mode off");
-  if (!flags.int8_cache && !flags.static_int8_cache) return flags.kv_mode;
-  std::string implied = flags.static_int8_cache ? "kv8static" : "kv8";
-  if (flags.kv_mode.value_or(implied) != implied) {
-    throw InputError("--{}quantize_kv_cache contradicts --kv_mode {}",
-                     flags.static_int8_cache ? "static_" : "", *flags.kv_mode);
+void choose_qmode(const ExportFlags& flags, Choices& choices) {
+  choices.give("qmode", flags.qmode, "-qmode");
+  choices.give("group_size", flags.group_size, "--group_size");
+  for (const auto& [flag, name] : {std::pair{"--pt2e_quantize", flags.pt2e_recipe},
+                                   std::pair{"--coreml-quantize", flags.coreml_recipe}}) {
+    if (!name) continue;
+    for (const auto& [key, value] : named_recipe(flag, *name))
+      choices.set(key, value, fmt::format("{} {}", flag, *name));
   }
-  return implied;
+}
+
+void choose_kv_mode(const ExportFlags& flags, Choices& choices) {
+  if (flags.kv_mode == "off" && flags.kv_cache) throw InputError("-kv contradicts --kv_mode off");
+  choices.give("kv", flags.kv_mode, "--kv_mode");
+  choices.give("kv", flags.model_mode, "--model_mode");
+  if (flags.static_int8_cache) {
+    choices.set("kv", "kv8static", "--static_quantize_kv_cache");
+  } else if (flags.int8_cache) {
+    choices.set("kv", "kv8", "--quantize_kv_cache");
+  }
+}
+
+std::string help_of(const RecipeOption& option) {
+  std::string help(option.help);
+  if (!option.choices.empty()) help += fmt::format(": {}", fmt::join(option.choices, ", "));
+  return option.usual.empty() ? help : fmt::format("{}; by default {}", help, option.usual);
 }
 
 }  // namespace
 
 std::vector<Option> ExportFlags::options() {
-  return {
+  std::vector<Option> all{
       {"-c,--checkpoint", &checkpoint, "A folder, a .pth file, a Hugging Face name, or \"bundled\"", true},
       {"-p,--params", &params, "A .pth file's params.json, if it is not beside it"},
       {"-t,--tokenizer_path", &tokenizer, "The tokenizer to carry; by default the checkpoint's"},
@@ -52,13 +97,21 @@ std::vector<Option> ExportFlags::options() {
       {"-o,--output-dir", &output_folder, "The folder to write it in"},
       {"--backend", &backend, "By default the fastest that supports the recipe"},
       {"-X,--xnnpack", &xnnpack, "The same as --backend xnnpack"},
+      {"-V,--vulkan,--mps", &vulkan, "The same as --backend vulkan"},
+      {"--qnn", &qnn, "The same as --backend qnn"},
+      {"--coreml", &coreml, "The same as --backend coreml"},
       {"-qmode,--quantization_mode", &qmode,
-       "none (default), int8, 8da4w, 4w, torchao:8da<1-8>w or torchao:fpa<1-7>w"},
+       "none (default), int8, 8da4w, 8da4nl, 4w, torchao:8da<1-8>w, torchao:fpa<1-7>w, 8a8w, 8a4w, 16a8w, "
+       "16a4w or 16a4w_block"},
+      {"--pt2e_quantize", &pt2e_recipe, "A qmode by ExecuTorch's name, such as qnn_16a4w or coreml_8a_c8w"},
+      {"--coreml-quantize", &coreml_recipe, "4-bit weights: b4w in groups of 32, or c4w by the row"},
       {"-G,--group_size", &group_size, "32 (default), 64, 128, 256 or row"},
       {"-E,--embedding-quantize", &embedding, "BITS,GROUP, with 2 to 8 bits; group 0 is the whole row"},
       {"-d,--dtype-override", &dtype, "How floats are stored: fp32 (default), fp16 or bf16"},
-      {"--algorithm", &algorithm, "How weights are rounded: search (default), hqq or rtn"},
+      {"--algorithm", &algorithm,
+       "How weights are rounded: gptq (the default with calibration), search (without), hqq or rtn"},
       {"--kv_mode", &kv_mode, "off, kv (default), kv8 or kv8static"},
+      {"--model_mode", &model_mode, "The same for qnn: hybrid (default), kv or prefill"},
       {"-kv,--use_kv_cache", &kv_cache, "Keep a KV cache, which is the default"},
       {"--quantize_kv_cache", &int8_cache, "The same as --kv_mode kv8"},
       {"--static_quantize_kv_cache", &static_int8_cache, "The same as --kv_mode kv8static"},
@@ -74,19 +127,23 @@ std::vector<Option> ExportFlags::options() {
       {"--use_shared_embedding", &shared_embedding, "Fail unless the head is tied, and so stored once"},
       {"--use_sdpa_with_kv_cache", &always_on, "Always so: attention is one operation"},
       {"--xnnpack-extended-ops", &always_on, "Always so: XNNPACK runs every linear layer"},
-      {"--generate_full_logits", &always_on, "Always so: a program can give every token's logits"},
+      {"--generate_full_logits", &full_logits, "The same as --logits all; Assay's own format always can"},
       {"--threads", &threads, "By default, one for each fast core"},
       {"-v,--verbose", &verbose, "Also print the resolved recipe"},
       json_option(json),
   };
+  for (const RecipeOption& option : assay::recipe_options()) {
+    const std::string key(option.key);
+    all.push_back({"--" + key, &recipe_options[key], help_of(option)});
+  }
+  return all;
 }
 
 std::vector<RefusedFlags> ExportFlags::refused() {
   return {
-      {"-V,--vulkan,--vulkan-force-fp16,--mps,--mlx,--coreml,--coreml-enable-state,--coreml-preserve-sdpa,"
-       "--coreml-quantize,--coreml-ios,--coreml-compute-units,--qnn,--soc_model,--num_sharding,--openvino",
-       "Assay has no back end for that target"},
-      {"--pt2e_quantize", "use -qmode"},
+      {"--mlx,--openvino", "Assay has no back end for that target"},
+      {"--vulkan-force-fp16", "use -d fp16"},
+      {"--coreml-enable-state,--coreml-preserve-sdpa", "both come with --coreml-ios 18"},
       {"--calibration_tasks,--calibration_limit", "give the text itself with --calibration_file"},
       {"-sq,--use_spin_quant,-qat,--use_qat,--preq_mode,--preq_group_size,--preq_embedding_quantize",
        "checkpoints that are already quantized cannot be read; export the float one"},
@@ -103,19 +160,22 @@ std::vector<RefusedFlags> ExportFlags::refused() {
 
 Recipe ExportFlags::recipe() const {
   check_family(family);
-  Settings settings{{"shapes", static_shapes ? "static" : "dynamic"}};
-  const std::map<std::string, std::optional<std::string>> given{{"backend", chosen_backend(*this)},
-                                                                {"qmode", qmode},
-                                                                {"group_size", group_size},
-                                                                {"embedding", embedding},
-                                                                {"dtype", dtype},
-                                                                {"algorithm", algorithm},
-                                                                {"kv", chosen_kv_mode(*this)},
-                                                                {"max_context", max_context},
-                                                                {"max_seq_len", max_seq_len}};
-  for (const auto& [key, value] : given) {
-    if (value) settings[key] = *value;
-  }
+  Choices choices;
+  choose_backend(*this, choices);
+  choose_qmode(*this, choices);
+  choose_kv_mode(*this, choices);
+  choices.give("embedding", embedding, "-E");
+  choices.give("dtype", dtype, "-d");
+  choices.give("algorithm", algorithm, "--algorithm");
+  choices.give("max_context", max_context, "--max_context_length");
+  choices.give("max_seq_len", max_seq_len, "--max_seq_length");
+  for (const auto& [key, value] : recipe_options) choices.give(key, value, "--" + key);
+  if (static_shapes) choices.set("shapes", "static", "--disable_dynamic_shape");
+  if (full_logits) choices.set("logits", "all", "--generate_full_logits");
+
+  Settings settings = choices.settings();
+  if (output_name.ends_with(".pte")) settings.emplace("container", "pte");
+  if (settings.contains("backend") && settings["backend"] == "qnn") settings.emplace("kv", "hybrid");
   Recipe parsed = Recipe::parse(settings);
   if (!settings.contains("backend")) parsed.backend = default_backend(parsed).name;
   return parsed;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,7 +29,15 @@ struct ExportFlags {
   std::optional<std::string> kv_mode;
   std::optional<std::string> max_context;
   std::optional<std::string> max_seq_len;
+  std::optional<std::string> pt2e_recipe;
+  std::optional<std::string> coreml_recipe;
+  std::optional<std::string> model_mode;
+  std::map<std::string, std::optional<std::string>> recipe_options;
   bool xnnpack = false;
+  bool vulkan = false;
+  bool qnn = false;
+  bool coreml = false;
+  bool full_logits = false;
   bool kv_cache = false;
   bool int8_cache = false;
   bool static_int8_cache = false;

@@ -79,7 +79,11 @@ TEST_F(RealWorker, RecordsEveryMetricOfAFloatCell) {
   speculating.settings["speculation"] = "lookup";
   const Evaluation cell = runner.run(speculating);
   ASSERT_EQ(cell.record.status, CellStatus::ok) << cell.record.message;
-  for (const Metric& metric : builtin_metrics()) EXPECT_GE(value(cell, metric.name), 0) << metric.name;
+  for (const Metric& metric : builtin_metrics()) {
+    if (metric.name == "device_peak_bytes" || metric.name == "slowest_shard_ms")
+      continue;  // A CPU has neither.
+    EXPECT_GE(value(cell, metric.name), 0) << metric.name;
+  }
   EXPECT_LT(value(cell, "kl"), 1e-5);
   EXPECT_EQ(value(cell, "top1"), 1);
   EXPECT_EQ(cell.record.find("kl")->samples.size(), 2);

@@ -1,0 +1,51 @@
+#include "assay/runtime/program/recipe_options.h"
+
+#include <algorithm>
+
+namespace assay {
+namespace {
+
+bool has_integer_weights(const Recipe& recipe) { return recipe.linear_scheme().quantized(); }
+bool has_static_activations(const Recipe& recipe) { return recipe.static_bits() > 0; }
+bool for_xnnpack(const Recipe& recipe) { return recipe.backend == "xnnpack"; }
+bool for_executorch(const Recipe& recipe) {
+  return for_xnnpack(recipe) && recipe.option("container") == "pte";
+}
+bool for_qnn(const Recipe& recipe) { return recipe.backend == "qnn"; }
+bool for_qnn_hybrid(const Recipe& recipe) { return for_qnn(recipe) && recipe.hybrid; }
+bool for_coreml(const Recipe& recipe) { return recipe.backend == "coreml"; }
+
+}  // namespace
+
+std::span<const RecipeOption> recipe_options() {
+  // clang-format off
+  static const std::vector<RecipeOption> options{
+      {"precision", "", {}, has_integer_weights,
+       "PATTERN=BITS[,GROUP] for the tensors that it matches; join several with ';'"},
+      {"target_size", "", {}, has_integer_weights, "Spend this file size, such as 90MB, where it helps most"},
+      {"target_bits", "", {}, has_integer_weights, "The same in bits per weight, such as 4.5"},
+      {"observer", "mse", {"minmax", "percentile", "mse"}, has_static_activations,
+       "How static ranges are chosen"},
+      {"container", "assay", {"assay", "pte"}, for_xnnpack, "The file's format; a name that ends in .pte sets it"},
+      {"logits", "last", {"last", "all"}, for_executorch, "The tokens of a call that a .pte gives logits for"},
+      {"soc_model", "SM8650", {"SM8550", "SM8650", "SM8750", "SM8850"}, for_qnn, "The chip to compile for"},
+      {"num_sharding", "1", {}, for_qnn, "Graphs to cut the model into, or auto"},
+      {"prefill_ar_len", "32", {}, for_qnn_hybrid, "Tokens in a call of the prefill graph"},
+      {"htp_performance_mode", "burst",
+       {"burst", "sustained_high_performance", "high_performance", "balanced", "power_saver"}, for_qnn,
+       "The NPU's clocks"},
+      {"coreml_ios", "auto", {"auto", "15", "16", "17", "18"}, for_coreml, "The oldest iOS to run on"},
+      {"coreml_compute_units", "cpu_and_gpu", {"cpu_only", "cpu_and_gpu", "cpu_and_ne", "all"}, for_coreml,
+       "Where Core ML may run the model"},
+  };
+  // clang-format on
+  return options;
+}
+
+const RecipeOption* find_recipe_option(std::string_view key) {
+  const auto options = recipe_options();
+  const auto found = std::ranges::find(options, key, &RecipeOption::key);
+  return found == options.end() ? nullptr : &*found;
+}
+
+}  // namespace assay
