@@ -102,7 +102,7 @@ class AccuracyStage : public Stage {
       // Nothing is asked about what follows the last token.
       const int length = static_cast<int>(window.size()) - 1;
       const int prefill = length - std::max(request.steps, 0);
-      const int call = recipe().kv == KvMode::off ? length : chunk;
+      const int call = session_.program().recipe().kv == KvMode::off ? length : chunk;
       while (session_.position() < length) {
         const int count = std::clamp(prefill - session_.position(), 1, call);
         const Rows logits = session_.feed(std::span(window).subspan(session_.position(), count), count);

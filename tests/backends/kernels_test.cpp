@@ -53,7 +53,7 @@ class Conformance : public ::testing::TestWithParam<Target> {
   static RandomMatrix lowered(int rows, int columns, const Scheme& scheme) {
     Graph graph{.tensors = {{"matrix", rows, columns, scheme}},
                 .nodes = {{.op = Op::linear, .tensors = {0}}}};
-    GetParam().backend->lower(graph);
+    GetParam().backend->lower(graph, {});
     return {rows, columns, graph.tensors[0].scheme, graph.tensors[0].layout};
   }
 

@@ -40,7 +40,7 @@ class Copies : public Weights {
 void time_linear(benchmark::State& state, const Backend* backend, const Recipe& recipe, int tokens) {
   Graph graph{.tensors = {{"matrix", width, width, recipe.linear_scheme()}},
               .nodes = {{.op = Op::linear, .tensors = {0}}}};
-  backend->lower(graph);
+  backend->lower(graph, recipe);
   const RandomMatrix matrix(width, width, graph.tensors[0].scheme, graph.tensors[0].layout);
   const Copies copies(matrix, tokens < 16 ? working_set / matrix.bytes.size() : 2);
   ThreadPool pool(0);
