@@ -85,9 +85,11 @@ Calibration calibrate(const Checkpoint& checkpoint, std::span<const Token> token
   };
   if (options.progress)
     pass.progress = [&](std::string_view, double done) { options.progress("calibrate", done); };
-  model.run(cut_sequences(tokens, length, options.bos), pass);
+  Calibration calibration{.sequences = cut_sequences(tokens, length, options.bos),
+                          .tokens = static_cast<int>(tokens.size()),
+                          .tokens_hash = hash_of(tokens)};
+  model.run(calibration.sequences, pass);
 
-  Calibration calibration{.tokens = static_cast<int>(tokens.size()), .tokens_hash = hash_of(tokens)};
   for (const auto& [node, observer] : observers) {
     const std::string& name = model.graph().nodes[node].name;
     calibration.values[name] = observer.statistics(name);

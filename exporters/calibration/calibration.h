@@ -20,6 +20,7 @@ struct ChannelStatistics {
 /// The float model's activation statistics on some text. It depends on no recipe, so exports can share one.
 struct Calibration {
   std::map<std::string, ChannelStatistics> values;  ///< By the name of the node that gives the value.
+  std::vector<std::vector<Token>> sequences;        ///< The text as the model saw it, each from position 0.
   int tokens = 0;
   std::string tokens_hash;
 

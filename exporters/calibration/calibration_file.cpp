@@ -8,7 +8,7 @@
 namespace assay {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChannelStatistics, mean_square, max_abs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Calibration, values, tokens, tokens_hash)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Calibration, values, sequences, tokens, tokens_hash)
 
 void Calibration::save(const std::filesystem::path& path) const {
   std::string bytes;
