@@ -53,7 +53,7 @@ int main() {
       base.qmodes({torchao_8da(8)}).group_sizes({per_row}).expect(kl <= 0.025),
 
       // One more axis at a time.
-      fine_groups.calibration_tokens({512}).expect(kl <= 0.24),
+      fine_groups.algorithms({search}).calibration_tokens({512}).expect(kl <= 0.24),
       four_bit.algorithms({hqq, rtn}).expect(kl <= 0.4),
       four_bit.embeddings({{4, 32}}).expect(kl <= 0.45),
       four_bit.threads({1}).expect(kl <= 0.28),
@@ -66,7 +66,7 @@ int main() {
       floats.backends({native}).dtypes({fp32, bf16}).expect(kl <= 1e-3),
       eight_bit.backends({native}).dtypes({fp16}).expect(kl <= 0.007),
       ours.qmodes({q8da4w}).kv_modes({kv::cache, kv::int8, kv::int8_static}).expect(kl <= 0.25),
-      ours.qmodes({q8da4nl}).calibration_tokens({0, 512}).expect(kl <= 0.18),
+      ours.qmodes({q8da4nl}).algorithms({search}).calibration_tokens({0, 512}).expect(kl <= 0.18),
       ours.qmodes({torchao_8da(3)}).expect(kl <= 1.1),
       ours.qmodes({torchao_8da(6)}).expect(kl <= 0.025),
       ours.qmodes({q4w, torchao_fpa(4)}).group_sizes({64}).expect(kl <= 0.3),

@@ -21,7 +21,7 @@ int main() {
       base.kv_modes({kv::int8}).expect(kl <= 1e-4),
       base.qmodes({int8}).kv_modes({kv::cache, kv::int8}).expect(kl <= 3e-4, file_bytes <= 2_MiB),
       four_bit.kv_modes({kv::cache, kv::int8}),
-      four_bit.kv_modes({kv::int8_static}).calibration_tokens({512}),
+      four_bit.kv_modes({kv::int8_static}).algorithms({search}).calibration_tokens({512}),
       four_bit.backends({xnnpack}).shapes({static_shapes}),
       base.backends({xnnpack}).kv_modes({kv::off}).dtypes({fp16}).expect(kl <= 1e-6, file_bytes <= 4_MiB),
       base.qmodes({q4w}).group_sizes({64}).dtypes({bf16}).embeddings({{4, 32}}).expect(kl <= 0.027),

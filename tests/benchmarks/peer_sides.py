@@ -80,7 +80,7 @@ class Side:
 
     @property
     def fixes_context(self) -> bool:
-        """ExecuTorch allocates the whole cache that it was exported with, so each context gets its own export."""
+        """ExecuTorch allocates the whole cache that it was exported with, so its memory follows no workload."""
         return self.recipe["backend"] == "executorch"
 
 

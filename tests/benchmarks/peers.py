@@ -95,12 +95,13 @@ class Bench:
             sys.exit(f"{self.options.text} has {len(ids)} tokens, and {DEEP_CONTEXT} are needed")
         return ids
 
-    def program(self, side: Side, context: int = CONTEXT) -> Path:
-        context = context if side.fixes_context else DEEP_CONTEXT
-        file = self.out / f"{side.recipe['backend']}-{digest(self.identity, side.build, side.recipe, context)}"
+    def program(self, side: Side) -> Path:
+        file = self.out / f"{side.recipe['backend']}-{digest(self.identity, side.build, side.recipe, DEEP_CONTEXT)}"
         if not file.exists():
             print(f"exporting {self.model} for {side.name} to {file}", file=sys.stderr)
-            with self._worker(side, "export", context, files={"model": self.checkpoint, "program": file}) as worker:
+            with self._worker(
+                side, "export", DEEP_CONTEXT, files={"model": self.checkpoint, "program": file}
+            ) as worker:
                 worker.measure("export")
         return file
 
@@ -140,7 +141,7 @@ class Bench:
     def _launch(self, side: Side, work: Workload) -> Worker:
         context = DEEP_CONTEXT if work.depth else CONTEXT
         tokens = self.ids[: work.depth + work.prompt + work.generate]
-        files = {"program": self.program(side, context)}
+        files = {"program": self.program(side)}
         return self._worker(
             side, "timing", context, files=files, tokens=tokens, depth=work.depth, generate=work.generate
         )
@@ -173,7 +174,20 @@ class Bench:
             with self._launch(side, work) as worker:
                 return float(worker.measure("sample")["metrics"].get("run_peak_bytes") or worker.peak_bytes())
 
-        return {side.name: [peak(side)] for side in self.sides}
+        return {side.name: [peak(side)] for side in self.sides if not side.fixes_context}
+
+    def bandwidth(self) -> Samples:
+        """Each round decodes, and then measures how fast the same threads can read memory."""
+
+        def share(side: Side) -> float:
+            flags = ["-p", "0", "-n", "32", "-r", "1", "-t", str(self.options.threads), "--profile", "--json"]
+            result = json.loads(self._assay("bench", "--model_path", self.program(side), *flags))
+            least_ms = sum(
+                part * result["profile_ms"]["decode"][name] for name, part in result["share_of_limit"]["decode"].items()
+            )
+            return float(least_ms / 1000 / 32 * result["decode_tok_s"])
+
+        return {side.name: [share(side) for _ in range(self.options.rounds)] for side in self.sides if side.ours}
 
 
 ROWS = {
@@ -181,6 +195,7 @@ ROWS = {
     "kl": Row("KL, nats", Bench.kl, timed=False),
     "prefill": Row("Prefill 512, tok/s", lambda b: b.rate("prefill_tok_s", Workload(512)), higher_is_better=True),
     "decode": Row("Decode, tok/s", lambda b: b.rate("decode_tok_s", Workload(1, 32)), higher_is_better=True),
+    "bandwidth": Row("Decode, % of read bandwidth", Bench.bandwidth, scale=0.01, higher_is_better=True),
     "depth": Row(
         "Decode at 4,096, tok/s", lambda b: b.rate("decode_tok_s", Workload(1, 16, 4096)), higher_is_better=True
     ),
@@ -195,7 +210,7 @@ def measure_row(bench: Bench, name: str) -> Message:
 
     def compute() -> Message:
         for side in bench.sides:
-            bench.program(side, DEEP_CONTEXT if name == "depth" else CONTEXT)
+            bench.program(side)
         start = perf_counter()
         samples = row.measure(bench)
         print(f"{bench.model}: {name} took {perf_counter() - start:.0f} s", file=sys.stderr)

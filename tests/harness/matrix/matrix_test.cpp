@@ -130,7 +130,8 @@ TEST(Matrix, DescribesCellsWithoutAModel) {
 TEST(Matrix, RefusesWhatCannotRun) {
   const auto refused = [](const Table& table) { return refusal([&] { cells_of({table}); }); };
   EXPECT_THAT(refused(Table{}.workloads({{.prompt = 8}, {.prompt = 16}})), HasSubstr("two different cells"));
-  EXPECT_THAT(refused(Table{}.workloads({{.prompt = -1}})), HasSubstr("prompt must be from 0"));
+  EXPECT_THAT(refused(Table{}.workloads({{.prompt = -1}})),
+              HasSubstr("prompt '-1' is not a whole number from 0"));
   EXPECT_THAT(refused(Table{}.workloads({{.window = 4, .steps = 4}})), HasSubstr("longer than its steps"));
   EXPECT_THAT(refused(Table{}.qmodes({int8}).calibration_tokens({1})), HasSubstr("at least 32 tokens"));
   EXPECT_THAT(refused(Table{}.samples(0)), HasSubstr("samples cannot be 0"));
