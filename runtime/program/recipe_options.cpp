@@ -14,6 +14,7 @@ bool for_executorch(const Recipe& recipe) {
 bool for_qnn(const Recipe& recipe) { return recipe.backend == "qnn"; }
 bool for_qnn_hybrid(const Recipe& recipe) { return for_qnn(recipe) && recipe.hybrid; }
 bool for_coreml(const Recipe& recipe) { return recipe.backend == "coreml"; }
+bool for_static_coreml(const Recipe& recipe) { return for_coreml(recipe) && has_static_activations(recipe); }
 
 }  // namespace
 
@@ -37,6 +38,10 @@ std::span<const RecipeOption> recipe_options() {
       {"coreml_ios", "auto", {"auto", "15", "16", "17", "18"}, for_coreml, "The oldest iOS to run on"},
       {"coreml_compute_units", "cpu_and_gpu", {"cpu_only", "cpu_and_gpu", "cpu_and_ne", "all"}, for_coreml,
        "Where Core ML may run the model"},
+      {"coreml_cache", "auto", {"auto", "state"}, for_coreml, "auto makes the KV cache state where the iOS allows"},
+      {"coreml_activations", "uint8", {"uint8", "int8"}, for_static_coreml, "The type of quantized activations"},
+      {"coreml_output", "package", {"package", "simulation"}, for_coreml,
+       "A simulation has the package's weights, and runs here; a name that ends in .assay sets it"},
   };
   // clang-format on
   return options;
