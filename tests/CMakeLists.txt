@@ -14,6 +14,8 @@ foreach(layer runtime backends exporters results harness)
   add_test(NAME ${layer} COMMAND ${layer}_tests --gtest_brief=1)
 endforeach()
 target_link_libraries(backends_tests PRIVATE assay_exporters)
+set_source_files_properties(backends/released_test.cpp PROPERTIES COMPILE_DEFINITIONS
+                            "ASSAY_RELEASED_FILES=\"${CMAKE_CURRENT_SOURCE_DIR}/released\"")
 add_dependencies(harness_tests assay)
 target_link_libraries(harness_tests PRIVATE pugixml::pugixml)
 

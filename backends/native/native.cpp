@@ -12,14 +12,19 @@
 namespace assay {
 namespace {
 
-void lower(Graph& graph, const Recipe& /*recipe*/) {
+int activation_group(const Tensor& matrix, const Recipe& recipe) {
+  const std::string group = recipe.option("activation_group");
+  return group == "token" ? static_cast<int>(round_up(matrix.columns, PanelLayout::chunk_columns))
+                          : std::stoi(group);
+}
+
+void lower(Graph& graph, const Recipe& recipe) {
   for (const Node& node : graph.nodes) {
     if (node.op != Op::linear) continue;
     Tensor& matrix = graph.tensors[node.tensors[0]];
     Scheme& scheme = matrix.scheme;
     matrix.layout = Layout::panels;
-    // A scale for each 32 inputs costs the kernels one multiplication, and removes most of int8's error.
-    if (scheme.activation_bits > 0) scheme.activation_group = PanelLayout::chunk_columns;
+    if (scheme.activation_bits > 0) scheme.activation_group = activation_group(matrix, recipe);
     // In fp32, scales would be a fifth of a 4-bit file.
     if (scheme.group > 0 && scheme.float_type == DType::fp32) scheme.float_type = DType::fp16;
   }

@@ -7,6 +7,9 @@ namespace {
 
 bool has_integer_weights(const Recipe& recipe) { return recipe.linear_scheme().quantized(); }
 bool has_static_activations(const Recipe& recipe) { return recipe.static_bits() > 0; }
+bool has_native_int8_inputs(const Recipe& recipe) {
+  return recipe.backend == "native" && recipe.linear_scheme().activation_bits > 0;
+}
 bool for_xnnpack(const Recipe& recipe) { return recipe.backend == "xnnpack"; }
 bool for_executorch(const Recipe& recipe) {
   return for_xnnpack(recipe) && recipe.option("container") == "pte";
@@ -25,6 +28,8 @@ std::span<const RecipeOption> recipe_options() {
        "PATTERN=BITS[,GROUP] for the tensors that it matches; join several with ';'"},
       {"target_size", "", {}, has_integer_weights, "Spend this file size, such as 90MB, where it helps most"},
       {"target_bits", "", {}, has_integer_weights, "The same in bits per weight, such as 4.5"},
+      {"activation_group", "32", {"32", "64", "128", "256", "token"}, has_native_int8_inputs,
+       "The int8 inputs that share a scale on native"},
       {"observer", "mse", {"minmax", "percentile", "mse"}, has_static_activations,
        "How static ranges are chosen"},
       {"container", "assay", {"assay", "pte"}, for_xnnpack, "The file's format; a name that ends in .pte sets it"},

@@ -89,6 +89,24 @@ class Conformance : public ::testing::TestWithParam<Target> {
   std::unique_ptr<Kernels> reference_ = portable_kernels(one_thread_);
 };
 
+TEST(Native, InputsShareAScaleInTheGroupsThatTheRecipeAsksFor) {
+  ThreadPool pool(1);
+  for (const auto& [option, group] : {std::pair{"32", 32}, {"128", 128}, {"token", 320}}) {
+    Graph graph{.tensors = {{"matrix", 24, 300, {.bits = 4, .group = 32, .activation_bits = 8}}},
+                .nodes = {{.op = Op::linear, .tensors = {0}}}};
+    native_backend.lower(graph, {.options = {{"activation_group", option}}});
+    ASSERT_EQ(graph.tensors[0].scheme.activation_group, group);
+    const RandomMatrix matrix(24, 300, graph.tensors[0].scheme, graph.tensors[0].layout);
+    const auto product = [&](Kernels& kernels) {
+      const Matrix y(11, 24);
+      kernels.prepare(std::array{&matrix.tensor}, matrix)->run(Matrix(11, 300).rows, std::array{y.rows});
+      return y.values();
+    };
+    EXPECT_LT(relative_error(product(*native_kernels(pool)), product(*portable_kernels(pool))), 2e-6)
+        << option;
+  }
+}
+
 std::vector<Scheme> every_scheme(int group, DType type) {
   std::vector<Scheme> schemes{{.float_type = type}};
   const Scheme base{.group = group, .float_type = type};

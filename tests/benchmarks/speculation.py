@@ -3,9 +3,12 @@
 import argparse
 import json
 import random
+import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -23,6 +26,49 @@ TASKS = {
     "summarize": f"Summarize this text in three sentences.\n\n{PASSAGE}",
     "open": "Explain why the sea has tides.",
 }
+TOKENS, THREADS = "128", "2"
+
+# Gives tokens a second for a prompt.
+Decoder = Callable[[str], float]
+
+
+def run(*command: str | Path) -> str:
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+class Ours:
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+        self.assay: Path = options.assay
+        self.model, self.draft = scratch / "model.assay", scratch / "draft.assay"
+        self.texts: dict[str, set[str]] = {}
+        for checkpoint, program in ((options.model, self.model), (options.draft, self.draft)):
+            run(self.assay, "export", "-c", checkpoint, "-qmode", "8da4w", "-d", "fp16", "-n", program)
+
+    def decode(self, drafter: str, prompt: str) -> float:
+        flags = ["--temperature", "0", "--max_new_tokens", TOKENS, "--cpu_threads", THREADS, "--speculate", drafter]
+        result = json.loads(
+            run(self.assay, "generate", "--model_path", self.model, "--prompt", prompt, "--json", *flags)
+        )
+        self.texts.setdefault(prompt, set()).add(result["text"])
+        return float(result.get("speculative_token_per_sec") or result["decode_token_per_sec"])
+
+    def decoders(self) -> dict[str, Decoder]:
+        drafters = {"plain": "none", "lookup": "lookup", "draft program": str(self.draft)}
+        return {name: partial(self.decode, drafter) for name, drafter in drafters.items()}
+
+
+def llama_cpp_decoders(tools: Path, model: Path, draft: Path) -> dict[str, Decoder]:
+    def decode(tool: str, flags: list[str | Path], prompt: str) -> float:
+        command = [tools / tool, "-m", model, "-p", prompt, "-n", TOKENS, "-t", THREADS, "-c", "1024", "--temp", "0"]
+        log = subprocess.run([*command, *flags], capture_output=True, text=True, check=True).stderr
+        return float(re.findall(r"decoded .* speed: +([0-9.]+) t/s", log)[-1])
+
+    drafting: list[str | Path] = ["--spec-type", "draft-simple", "-md", draft]
+    return {
+        "llama.cpp plain": partial(decode, "llama-lookup", ["--spec-draft-n-max", "0"]),
+        "its lookup": partial(decode, "llama-lookup", []),
+        "its draft model": partial(decode, "llama-speculative-simple", drafting),
+    }
 
 
 def main() -> int:
@@ -30,32 +76,23 @@ def main() -> int:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--draft", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--assay", type=Path, default=ROOT / "build/assay")
+    parser.add_argument("--llama_cpp", type=Path, nargs=3, metavar=("BIN", "MODEL.gguf", "DRAFT.gguf"))
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
 
-    def assay(*arguments: str | Path) -> str:
-        return subprocess.run([options.assay, *arguments], stdout=subprocess.PIPE, text=True, check=True).stdout
-
     with tempfile.TemporaryDirectory() as scratch:
-        model, draft = Path(scratch, "model.assay"), Path(scratch, "draft.assay")
-        for checkpoint, program in ((options.model, model), (options.draft, draft)):
-            assay("export", "--checkpoint", checkpoint, "-qmode", "8da4w", "-d", "fp16", "--output_name", program)
-        drafters = {"plain": "none", "lookup": "lookup", "draft program": str(draft)}
-
-        print(f"| Task, tok/s | {' | '.join(drafters)} |\n|---|{'--:|' * len(drafters)}")
+        ours = Ours(options, Path(scratch))
+        decoders = ours.decoders() | (llama_cpp_decoders(*options.llama_cpp) if options.llama_cpp else {})
+        print(f"| Task, tok/s | {' | '.join(decoders)} |\n|---|{'--:|' * len(decoders)}")
         for task, request in TASKS.items():
             prompt = f"<|im_start|>user\n{request}<|im_end|>\n<|im_start|>assistant\n"
-            command = ["generate", "--model_path", str(model), "--prompt", prompt, "--temperature", "0", "--json"]
-            rates: dict[str, list[float]] = {name: [] for name in drafters}
-            texts = set()
+            rates: dict[str, list[float]] = {name: [] for name in decoders}
             for _ in range(options.rounds):
-                for name in random.sample(list(drafters), len(drafters)):
-                    result = json.loads(assay(*command, "--speculate", drafters[name]))
-                    rates[name].append(result.get("speculative_token_per_sec") or result["decode_token_per_sec"])
-                    texts.add(result["text"])
+                for name in random.sample(list(decoders), len(decoders)):
+                    rates[name].append(decoders[name](prompt))
             print(f"| {task} | {' | '.join(f'{median(values):.1f}' for values in rates.values())} |", flush=True)
-            if len(texts) > 1:
-                print(f"{task}: the texts differ: {texts}", file=sys.stderr)
+            if len(ours.texts[prompt]) > 1:
+                print(f"{task}: the texts differ: {ours.texts[prompt]}", file=sys.stderr)
                 return 1
     return 0
 

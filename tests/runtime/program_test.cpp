@@ -87,6 +87,26 @@ TEST(Recipe, ABadValueIsNamed) {
   EXPECT_THAT(refusal([] { Recipe::parse({{"colour", "red"}}); }), HasSubstr("colour"));
 }
 
+TEST(Recipe, AnOptionIsKeptOnlyWhereItIsHeededAndIsNotTheDefault) {
+  const auto kept = [](const std::string& backend, const std::string& soc) {
+    return Recipe::parse({{"backend", backend}, {"soc_model", soc}}).settings().contains("soc_model");
+  };
+  EXPECT_TRUE(kept("qnn", "SM8750"));
+  EXPECT_FALSE(kept("qnn", "SM8650"));
+  EXPECT_FALSE(kept("native", "SM8750"));
+  EXPECT_EQ(Recipe{}.option("soc_model"), "SM8650");
+  EXPECT_THAT(refusal([&] { kept("qnn", "SM1"); }), AllOf(HasSubstr("'SM1'"), HasSubstr("SM8650")));
+}
+
+TEST(Recipe, TheModesOfAnNpuAreKvModes) {
+  const Recipe prefill = Recipe::parse({{"kv", "prefill"}, {"shapes", "dynamic"}});
+  EXPECT_EQ(prefill.kv, KvMode::off);
+  EXPECT_FALSE(prefill.dynamic_shapes);
+  const Recipe hybrid = Recipe::parse({{"kv", "hybrid"}});
+  EXPECT_EQ(hybrid.kv, KvMode::cache);
+  EXPECT_TRUE(Recipe::parse(hybrid.settings()).hybrid);
+}
+
 class ProgramFile : public ::testing::Test {
  protected:
   static std::string bytes_of(Manifest manifest) {
@@ -116,6 +136,28 @@ TEST_F(ProgramFile, KeepsItsManifestAndTokenizer) {
   EXPECT_EQ(program.manifest().bos, 0);
   EXPECT_EQ(program.graph().tensors[0].scheme.bits, 4);
   EXPECT_EQ(program.tokenizer(), "tokens");
+}
+
+TEST_F(ProgramFile, AnAttachmentCanStandInForATensor) {
+  manifest_.graph.tensors[0].stored = false;
+  manifest_.attachments = {{"compiled", 5}};
+  const Program program(scratch_.write("p.assay", serialize_head(manifest_, "") + "bytes"));
+  EXPECT_EQ(program.attachment("compiled"), "bytes");
+  EXPECT_THAT(refusal([&] { program.attachment("other"); }), HasSubstr("'other'"));
+  EXPECT_THAT(refusal([&] { program.data(program.graph().tensors[0]); }), HasSubstr("'table'"));
+}
+
+TEST_F(ProgramFile, KeepsAGridAndRefusesAnImpossibleOne) {
+  Graph& graph = manifest_.graph;
+  graph.nodes.push_back(
+      {.op = Op::quantize, .name = "rounded", .width = 10, .inputs = {1}, .grid = {8, 0.5F, 7}});
+  graph.blocks[0].end = 3;
+  EXPECT_EQ(Program(scratch_.write("p.assay", bytes_of(manifest_))).graph().nodes[2].grid,
+            (Grid{8, 0.5F, 7}));
+  for (const Grid& grid : {Grid{}, Grid{9, 1, 0}, Grid{8, 0, 0}, Grid{8, NAN, 0}, Grid{8, 1, 256}}) {
+    graph.nodes[2].grid = grid;
+    EXPECT_THAT(refusal_of(bytes_of(manifest_)), HasSubstr("'rounded'"));
+  }
 }
 
 TEST_F(ProgramFile, DamageIsNamed) {
