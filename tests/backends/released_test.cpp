@@ -10,7 +10,8 @@ namespace fs = std::filesystem;
 
 TEST(Released, EveryProgramGivesTheLogitsThatItsReleaseGave) {
   int programs = 0;
-  for (const fs::path file : fs::recursive_directory_iterator(ASSAY_RELEASED_FILES)) {
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(ASSAY_RELEASED_FILES)) {
+    const fs::path& file = entry.path();
     if (file.extension() != ".assay" && file.extension() != ".pte") continue;
     SCOPED_TRACE(file);
     ++programs;
