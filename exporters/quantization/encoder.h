@@ -20,6 +20,12 @@ struct RoundingOptions {
   std::span<const float> mean_square;  ///< Of each input channel, when calibrated.
 };
 
+/// What encode_tensor() needs for one tensor.
+struct TensorInput {
+  RowSource source;
+  RoundingOptions rounding;
+};
+
 /// Reads, converts and packs a tensor a slice at a time, so memory does not grow with its rows. `sink` is
 /// called from several threads. Throws InputError, naming the tensor, rather than store anything non-finite.
 void encode_tensor(const Tensor& tensor, const RowSource& source, const RoundingOptions& options,

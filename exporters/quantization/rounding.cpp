@@ -1,16 +1,40 @@
 #include "assay/exporters/quantization/rounding.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "assay/backends/cpu/isa.h"
 #include "assay/exporters/quantization/rounding_ops.h"
+#include "assay/exporters/quantization/scale_steps.h"
 #include "assay/runtime/error.h"
 
 namespace assay {
+namespace {
+
+void run_job(const Scheme& scheme, Algorithm algorithm, float emphasis, std::span<const float> weights,
+             std::span<const float> importance, Feedback feedback, CodeRows& result) {
+  static const auto ops = compiled_for<RoundingOps>(chosen_isa());
+  const int columns = static_cast<int>(importance.size());
+  const int rows = static_cast<int>(weights.size() / columns);
+  result.codes.resize(weights.size());
+  result.scales.resize(static_cast<std::size_t>(rows) * scheme.groups(columns));
+  result.offsets.resize(scheme.symmetric ? 0 : result.scales.size());
+  thread_local std::vector<float> scratch;
+  scratch.resize(RoundingJob::scratch_floats * scheme.group_width(columns));
+  ops.round({algorithm, scheme.symmetric, scheme.signed_scales, scheme.float_type, scheme.bits,
+             scheme.levels.empty() ? nullptr : scheme.levels.data(), rows, columns,
+             scheme.group_width(columns), weights.data(), importance.data(), emphasis, feedback.shares,
+             feedback.stride, scratch.data(), result.codes.data(), result.scales.data(),
+             result.offsets.data()});
+}
+
+}  // namespace
 
 Algorithm parse_algorithm(std::string_view name) {
   if (name == "rtn") return Algorithm::rtn;
   if (name == "hqq") return Algorithm::hqq;
-  if (name == "search") return Algorithm::search;
-  throw InputError("algorithm '{}' is not one of search, hqq, rtn", name);
+  if (name == "search" || name == "gptq") return Algorithm::search;
+  throw InputError("algorithm '{}' is not one of gptq, search, hqq, rtn", name);
 }
 
 float search_emphasis(const Scheme& scheme) {
@@ -22,18 +46,30 @@ float search_emphasis(const Scheme& scheme) {
 
 void round_rows(const Scheme& scheme, Algorithm algorithm, std::span<const float> weights,
                 std::span<const float> importance, CodeRows& result) {
-  static const auto ops = compiled_for<RoundingOps>(chosen_isa());
-  const int columns = static_cast<int>(importance.size());
-  const int rows = static_cast<int>(weights.size() / columns);
-  result.codes.resize(weights.size());
-  result.scales.resize(static_cast<std::size_t>(rows) * scheme.groups(columns));
-  result.offsets.resize(scheme.symmetric ? 0 : result.scales.size());
-  std::vector<float> scratch(std::size_t{32} * scheme.group_width(columns));
-  ops.round({algorithm, scheme.symmetric, scheme.signed_scales, scheme.float_type, scheme.bits,
-             scheme.levels.empty() ? nullptr : scheme.levels.data(), rows, columns,
-             scheme.group_width(columns), weights.data(), importance.data(),
-             algorithm == Algorithm::search ? search_emphasis(scheme) : 0, scratch.data(),
-             result.codes.data(), result.scales.data(), result.offsets.data()});
+  const float emphasis = algorithm == Algorithm::search ? search_emphasis(scheme) : 0;
+  run_job(scheme, algorithm, emphasis, weights, importance, {}, result);
+  if (scheme.scale_steps > 0) step_scales(scheme, algorithm, weights, importance, result);
+}
+
+void round_group(const Scheme& scheme, std::span<const float> weights, std::span<const float> importance,
+                 Feedback feedback, CodeRows& result) {
+  run_job(scheme, Algorithm::search, 0, weights, importance, feedback, result);
+}
+
+std::uint8_t GroupGrid::nearest(float weight) const {
+  const float steps = (weight - offset) / scale;
+  const int last = (1 << scheme.bits) - 1;
+  int code = 0;
+  if (scheme.levels.empty()) {
+    const float lowest = static_cast<float>(-scheme.zero_code());
+    // In this order, NaN too gives a code.
+    const float within = std::min(lowest + static_cast<float>(last), std::max(lowest, steps));
+    code = static_cast<int>(std::lrint(within)) + scheme.zero_code();
+  } else {
+    while (code < last && 2 * steps > static_cast<float>(scheme.levels[code] + scheme.levels[code + 1]))
+      ++code;
+  }
+  return static_cast<std::uint8_t>(code);
 }
 
 }  // namespace assay

@@ -15,6 +15,7 @@ enum class Algorithm : std::uint8_t {
   search  ///< Tries many scales, refines the best, and keeps the least weighted squared error.
 };
 
+/// GPTQ searches for its scales, and leaves to the search what it does not round itself.
 Algorithm parse_algorithm(std::string_view name);
 
 /// The search counts a weight's squared error 1 + emphasis * weight^2 / (its group's mean square) times.
@@ -24,5 +25,31 @@ float search_emphasis(const Scheme& scheme);
 /// the number of columns; only the search heeds its values.
 void round_rows(const Scheme& scheme, Algorithm algorithm, std::span<const float> weights,
                 std::span<const float> importance, CodeRows& result);
+
+/// How the weights of a group make up for one another's errors. They are rounded from the last to the first,
+/// and before weight i is, it gains shares[i * stride + j] of what weight j > i has lost.
+struct Feedback {
+  const float* shares = nullptr;
+  std::size_t stride = 0;
+};
+
+/// The search for rows of one group each, with feedback. The scheme has no scale_steps.
+void round_group(const Scheme& scheme, std::span<const float> weights, std::span<const float> importance,
+                 Feedback feedback, CodeRows& result);
+
+/// The weights that one group's scale and offset can stand for.
+struct GroupGrid {
+  const Scheme& scheme;
+  float scale;
+  float offset;
+
+  float value(int code) const { return scale * static_cast<float>(scheme.level(code)) + offset; }
+  std::uint8_t nearest(float weight) const;
+};
+
+/// `group` counts through all rows.
+inline GroupGrid grid_of(const Scheme& scheme, const CodeRows& rows, std::size_t group) {
+  return {scheme, rows.scales[group], scheme.symmetric ? 0 : rows.offsets[group]};
+}
 
 }  // namespace assay

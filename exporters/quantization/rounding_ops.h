@@ -6,6 +6,8 @@ namespace assay {
 
 /// round_rows() as plain pointers, so that code compiled for one instruction set shares none with the rest.
 struct RoundingJob {
+  static constexpr std::size_t scratch_floats = 96;
+
   Algorithm algorithm;
   bool symmetric;
   bool signed_scales;
@@ -17,8 +19,10 @@ struct RoundingJob {
   int group;
   const float* weights;
   const float* importance;
-  float emphasis;  ///< An error counts 1 + emphasis * weight^2 / the group's mean square.
-  float* scratch;  ///< 32 floats for each column of a group.
+  float emphasis;         ///< An error counts 1 + emphasis * weight^2 / the group's mean square.
+  const float* feedback;  ///< See Feedback. Null for none.
+  std::size_t feedback_stride;
+  float* scratch;  ///< `scratch_floats` for each column of a group.
   std::uint8_t* codes;
   float* scales;
   float* offsets;

@@ -7,7 +7,6 @@ namespace assay {
 namespace {
 
 constexpr int batch = 4;  ///< Candidates tried in one pass over a group, to hide the latency of its sums.
-constexpr int search_batches = 4;
 constexpr int hqq_iterations = 20;
 
 /// By bit width: the span of the grid, in standard deviations, that rounds Gaussian weights best.
@@ -155,44 +154,75 @@ class GroupRounder {
 
   Fit hqq_start() const { return symmetric ? Fit{max(high_, -low_) / -grid_.lowest} : plain(); }
 
-  /// The best of scales from a little above `unclipped` down to one that clips the group's outliers.
-  Fit sweep(Floats unclipped, int batches) const {
+  /// The best in one of `parts` stretches of the scales from one that clips the group's outliers up to a
+  /// little above `unclipped`.
+  Fit sweep(Floats unclipped, int part, int parts) const {
     Floats deviation = squares_ / static_cast<float>(size_);
     for (int lane = 0; lane < lanes; ++lane) deviation[lane] = __builtin_sqrtf(deviation[lane]);
     const float steps = grid_.highest - grid_.lowest;
     const Floats gaussian = deviation * (gaussian_span[job_.bits] / steps) / at_least_tiny(abs(unclipped));
     const float margin = 2.0F / static_cast<float>(2 + (1 << job_.bits));
     const Floats least = clamp(gaussian, 0.25F, 1) * (1 - margin);
-    const Floats step = (1 + margin - least) / static_cast<float>(batches * batch - 1);
+    const Floats step = (1 + margin - least) / static_cast<float>(parts * batch - 1);
 
-    Fit best{unclipped, low_, splat(-1)};
-    for (int first = 0; first < batches * batch; first += batch) {
-      Fit candidates[batch];
-      for (int c = 0; c < batch; ++c) {
-        const Floats scale = unclipped * (least + step * static_cast<float>(first + c));
-        candidates[c] = {scale, symmetric ? Floats{} : (low_ + high_ - scale * steps) / 2};
-      }
-      best = better(best, best_refit(candidates));
+    Fit candidates[batch];
+    for (int c = 0; c < batch; ++c) {
+      const Floats scale = unclipped * (least + step * static_cast<float>(part * batch + c));
+      candidates[c] = {scale, symmetric ? Floats{} : (low_ + high_ - scale * steps) / 2};
     }
-    // A coarse grid's best scale is a broad optimum that refitting creeps towards.
-    return best;
+    return best_refit(candidates);
   }
 
-  Fit search() const {
-    // A coarse grid's best scale is a broad optimum that refitting creeps towards.
-    return iterate(best_of_sweeps(), job_.bits <= 3 ? 6 : 1);
-  }
-
-  Fit best_of_sweeps() const {
-    if constexpr (!symmetric) return sweep(plain().scale, search_batches);
+  /// The best of one share, out of `batch`, of all the scales worth trying.
+  Fit finalist(int share) const {
+    if constexpr (!symmetric) return sweep(plain().scale, share, batch);
     const float top = grid_.highest > 0 ? grid_.highest : 1;
     const Floats positive = max(high_ / top, low_ / grid_.lowest);
-    if (!job_.signed_scales) return sweep(positive, search_batches);
+    if (!job_.signed_scales) return sweep(positive, share, batch);
     // The sign that gives the largest weight the spare code nearly always wins, so it gets the finer sweep.
     const Floats negative = min(low_ / top, high_ / grid_.lowest);
     const Ints prefers_positive = positive < -negative;
-    return better(sweep(prefers_positive ? positive : negative, search_batches - 1),
-                  sweep(prefers_positive ? negative : positive, 1));
+    return share < batch - 1 ? sweep(prefers_positive ? positive : negative, share, batch - 1)
+                             : sweep(prefers_positive ? negative : positive, 0, 1);
+  }
+
+  Fit search() const {
+    Fit finalists[batch];
+    for (int share = 0; share < batch; ++share) finalists[share] = finalist(share);
+    if (job_.feedback != nullptr) rehearse<false>(finalists);
+    Fit best = finalists[0];
+    for (const Fit& fit : finalists) best = better(best, fit);
+    // A coarse grid's best scale is a broad optimum that refitting creeps towards.
+    return job_.feedback != nullptr ? best : iterate(best, job_.bits <= 3 ? 6 : 1);
+  }
+
+  /// Rounds from the last weight to the first, each moved to make up for the errors so far, and sets each
+  /// fit's gain by the error that is left. When `final`, the moved weights replace the group's.
+  template <bool final, int count>
+  void rehearse(Fit (&fits)[count]) const {
+    float* errors = job_.scratch + 2 * size_ * lanes;
+    Floats inverse[count], loss[count] = {};
+    for (int c = 0; c < count; ++c) inverse[c] = 1 / at_least_tiny(fits[c].scale);
+    for (int i = size_ - 1; i >= 0; --i) {
+      const float* shares = job_.feedback + i * job_.feedback_stride;
+      const Floats w = weight(i);
+      Floats moved[1][count];
+#pragma GCC unroll 4
+      for (int c = 0; c < count; ++c) moved[0][c] = w;
+      for (int done = size_ - 1; done > i; --done) {
+        add_products(moved, shares + done, 0,
+                     [&](int c) ASSAY_INLINE_LAMBDA { return load(errors + (done * count + c) * lanes); });
+      }
+#pragma GCC unroll 4
+      for (int c = 0; c < count; ++c) {
+        const Floats level = grid_.nearest((moved[0][c] - fits[c].offset) * inverse[c]);
+        const Floats value = fma(level, fits[c].scale, fits[c].offset);
+        store(errors + (i * count + c) * lanes, w - value);
+        loss[c] = fma((moved[0][c] - value) * cost(i), moved[0][c] - value, loss[c]);
+      }
+      if constexpr (final) store(job_.scratch + i * lanes, moved[0][0]);
+    }
+    for (int c = 0; c < count; ++c) fits[c].gain = -loss[c];
   }
 
   /// Chooses the codes for the scale and offset as they will be stored.
@@ -205,6 +235,10 @@ class GroupRounder {
       job_.scales[at] = fit.scale[lane] = round_to(job_.float_type, fit.scale[lane]);
       if constexpr (!symmetric)
         job_.offsets[at] = fit.offset[lane] = round_to(job_.float_type, fit.offset[lane]);
+    }
+    if (job_.feedback != nullptr) {
+      Fit stored[]{fit};
+      rehearse<true>(stored);
     }
     const Floats inverse = 1 / fit.scale;
     const auto code = [&](int i) {

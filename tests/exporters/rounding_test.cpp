@@ -154,6 +154,28 @@ TEST(Rounding, ImportanceMovesTheErrorToQuietChannels) {
               HasSubstr("the.matrix"));
 }
 
+TEST(Rounding, SteppedScalesAreWholeSixteenthsOfTheRowsLargest) {
+  std::vector<float> weights = gaussian(16 * 300, 1, 0.02F);
+  for (std::size_t i = 0; i < weights.size(); ++i)
+    weights[i] *= static_cast<float>(i % 300 / 32 % 5 * (i / 300));
+  for (const Algorithm algorithm : {Algorithm::rtn, Algorithm::hqq, Algorithm::search}) {
+    for (const DType type : {DType::fp32, DType::fp16, DType::bf16}) {
+      const Scheme scheme{.bits = 4, .group = 32, .float_type = type, .scale_steps = 16};
+      CodeRows rows;
+      round_rows(scheme, algorithm, weights, std::vector<float>(300, 1), rows);
+      for (std::size_t i = 0; i < rows.scales.size(); ++i) {
+        const float unit = std::ranges::max(std::span(rows.scales).subspan(i / 10 * 10, 10)) / 16;
+        ASSERT_GE(rows.scales[i], unit);
+        ASSERT_EQ(rows.scales[i], std::round(rows.scales[i] / unit) * unit);
+        ASSERT_EQ(rows.scales[i], round_to(type, rows.scales[i]));
+      }
+      const std::vector<float> free = encoded({.bits = 4, .group = 32}, weights, 300, {algorithm});
+      EXPECT_LT(relative_error(encoded(scheme, weights, 300, {algorithm}), weights),
+                1.15 * relative_error(free, weights));
+    }
+  }
+}
+
 TEST(Rounding, NothingNonFiniteIsStored) {
   EXPECT_THAT(refusal([] { encoded({.bits = 4}, {1, NAN}, 2); }),
               AllOf(HasSubstr("the.matrix"), HasSubstr("NaN")));

@@ -1,0 +1,72 @@
+#include "assay/exporters/tensor_inputs.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "assay/runtime/error.h"
+
+namespace assay {
+namespace {
+
+// Other text reaches a little further than the calibration text did, and clipping costs more than a coarser
+// step.
+constexpr float value_headroom = 1.25F;
+
+/// Calibration sees the float model, which has no quantize nodes.
+const Node& unquantized(const Graph& graph, int node) {
+  while (graph.nodes[node].op == Op::quantize) node = graph.nodes[node].inputs[0];
+  return graph.nodes[node];
+}
+
+const ChannelStatistics& statistics_of(const Calibration& calibration, const Node& node) {
+  const auto found = calibration.values.find(node.name);
+  if (found == calibration.values.end() || std::ssize(found->second.max_abs) != node.width) {
+    throw InputError("the calibration has nothing that fits '{}'; it was made with another model", node.name);
+  }
+  return found->second;
+}
+
+/// The int8 step of each channel of an attention's keys or values.
+std::vector<float> cache_scales(const Calibration& calibration, const Node& source) {
+  const std::vector<float>& largest = statistics_of(calibration, source).max_abs;
+  std::vector<float> scales(largest.size());
+  for (std::size_t i = 0; i < scales.size(); ++i) {
+    float range = largest[i] * value_headroom;
+    if (source.op == Op::rope) {
+      // Later positions turn a pair further than calibration saw, so each channel gets the pair's whole
+      // reach.
+      const std::size_t dim = source.head_dim;
+      range = std::hypot(largest[i], largest[i / dim * dim + (i + dim / 2) % dim]);
+    }
+    scales[i] = std::max(range, 1e-6F) / 127;
+  }
+  return scales;
+}
+
+}  // namespace
+
+std::vector<TensorInput> gather_inputs(const Checkpoint& checkpoint, const Manifest& manifest,
+                                       const Calibration* calibration) {
+  const Graph& graph = manifest.graph;
+  std::vector<TensorInput> inputs;
+  inputs.reserve(graph.tensors.size());
+  for (const Tensor& tensor : graph.tensors) {
+    inputs.push_back({source_of(checkpoint, tensor), {parse_algorithm(manifest.recipe.algorithm)}});
+  }
+  if (calibration == nullptr) return inputs;
+
+  for (const Node& node : graph.nodes) {
+    if (node.op == Op::linear && manifest.recipe.algorithm == "search") {
+      inputs[node.tensors[0]].rounding.mean_square =
+          statistics_of(*calibration, unquantized(graph, node.inputs[0])).mean_square;
+    }
+    for (std::size_t i = 0; node.op == Op::attention && i < node.tensors.size(); ++i) {
+      inputs[node.tensors[i]].source =
+          [scales = cache_scales(*calibration, unquantized(graph, node.inputs[i + 1]))](
+              int, std::span<float> values) { std::ranges::copy(scales, values.begin()); };
+    }
+  }
+  return inputs;
+}
+
+}  // namespace assay
