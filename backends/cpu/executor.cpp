@@ -88,6 +88,11 @@ void Executor::run(Rows input, int position, Rows result) {
   run_steps();
 }
 
+void Executor::run(const std::map<int, Rows>& inputs, int position, Rows result) {
+  begin({{}, result.count, position, result, &inputs});
+  run_steps();
+}
+
 void Executor::begin(const Call& call) {
   if (call.count > limits_.tokens || call.position + call.count > limits_.context) {
     throw std::logic_error("the executor was asked for more tokens than it was planned for");
@@ -183,6 +188,7 @@ void Executor::run_linears(const Step& step, int rows, bool fused) {
 
 Rows Executor::value(int node) const {
   if (node == range_.end - 1) return call_.result;
+  if (node < range_.begin && call_.inputs != nullptr) return call_.inputs->at(node);
   const Plan::Value& planned = plan_.values[node];
   return {arena_.as<float>() + planned.offset * call_.count,
           planned.tail && !tap_ ? call_.result.count : call_.count, graph_.nodes[node].width};

@@ -29,6 +29,9 @@ class Executor {
   /// Runs any other range, from the value of the node before it. `result` may overlap `input`.
   void run(Rows input, int position, Rows result);
 
+  /// Runs a range that reads any earlier nodes, whose values `inputs` has by node. `result` overlaps none.
+  void run(const std::map<int, Rows>& inputs, int position, Rows result);
+
   /// The tap sees every row of every node but the last. While tapped or profiled, nothing is fused.
   void tap(Tap tap) { tap_ = std::move(tap); }
   void profile(Profile* profile) { profile_ = profile; }
@@ -46,6 +49,7 @@ class Executor {
     int count = 0;
     int position = 0;
     Rows result;
+    const std::map<int, Rows>* inputs = nullptr;
   };
 
   Step prepare(NodeRange nodes);

@@ -90,9 +90,12 @@ Runner::Runner(Instrument& instrument, WorkerBuild build)
 
 const Runner::SharedCalibration& Runner::calibration(const Cell& cell) {
   const Inputs& inputs = instrument_.inputs(cell);
+  // Only the kind of worker that wrote a calibration can read it.
+  const std::string writer =
+      cell.setting(is_peer_cell(cell) && !own_export_settings(cell) ? "backend" : "worker");
   const std::string key =
-      fmt::format("{} {} {} {} {}", cell.setting("worker"), inputs.checkpoint_hash,
-                  hash_of(inputs.calibration), cell.limits.memory_bytes, cell.limits.seconds);
+      fmt::format("{} {} {} {} {}", writer, inputs.checkpoint_hash, hash_of(inputs.calibration),
+                  cell.limits.memory_bytes, cell.limits.seconds);
   if (const auto found = calibrations_.find(key); found != calibrations_.end()) return found->second;
 
   const auto folder = std::make_shared<ScratchFolder>();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "assay/runtime/program/scheme.h"
 
@@ -11,6 +12,9 @@ struct Qmode {
   Scheme weights;       ///< Of the linear layers.
   int static_bits = 0;  ///< 8 or 16 when activations are rounded to calibrated ranges.
 };
+
+/// Every name that parse_qmode() takes.
+std::vector<std::string> qmode_names();
 
 /// Throws InputError, listing the names, when there is none such.
 Qmode parse_qmode(const std::string& name, int group);

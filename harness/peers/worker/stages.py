@@ -46,6 +46,11 @@ class Peer(ABC):
         self.dtype = settings.take("dtype", "fp32")
         self.shapes = settings.take("shapes", "dynamic")
         self.algorithm = settings.take("algorithm")
+        self.calibration: Path | None = None
+
+    def calibrate(self, model: Path, tokens: list[int], output: Path) -> None:
+        """Writes the file that an export of the model then finds in `calibration`."""
+        raise Skipped("this engine's worker has no calibrate stage")
 
     @abstractmethod
     def describe(self) -> str:
@@ -154,7 +159,15 @@ def open_stage(peer: Peer, request: Message) -> tuple[Stage, Message]:
     """The stage that an open request names, and the reply to it."""
     files = {role: Path(path) for role, path in request.get("files", {}).items()}
     echo = {"engine": peer.describe(), "threads": str(peer.threads)}
+    if request["stage"] == "calibrate":
+
+        def calibrate(asked: Message) -> Message:
+            peer.calibrate(files["model"], asked["tokens"], files["calibration"])
+            return {}
+
+        return _only("calibrate", calibrate), {"settings": echo}
     if request["stage"] == "export":
+        peer.calibration = files.get("calibration")
         convert = peer.exporter()
         if not any(files["model"].glob("*.safetensors")):
             raise Skipped("this engine's exporter is given only Hugging Face folders with safetensors")
