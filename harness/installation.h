@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "assay/runtime/platform/cache_folder.h"
+
 namespace assay {
 
 // Where Assay's own files are. They are found from the running executable, so a build tree and an
@@ -13,8 +15,5 @@ std::filesystem::path worker_executable();
 
 /// Holds bundled/ (the model and texts) and include/ (the matrix header).
 std::filesystem::path data_folder();
-
-/// $ASSAY_CACHE, else assay/ in $XDG_CACHE_HOME or ~/.cache. It may not exist yet.
-std::filesystem::path cache_folder();
 
 }  // namespace assay

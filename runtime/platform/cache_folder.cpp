@@ -1,0 +1,25 @@
+#include "assay/runtime/platform/cache_folder.h"
+
+#include <cstdlib>
+
+#include "assay/runtime/error.h"
+
+namespace assay {
+namespace fs = std::filesystem;
+namespace {
+
+fs::path from_environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? fs::absolute(value) : fs::path();
+}
+
+}  // namespace
+
+fs::path cache_folder() {
+  if (fs::path own = from_environment("ASSAY_CACHE"); !own.empty()) return own;
+  if (const fs::path shared = from_environment("XDG_CACHE_HOME"); !shared.empty()) return shared / "assay";
+  if (const fs::path home = from_environment("HOME"); !home.empty()) return home / ".cache/assay";
+  throw InputError("HOME is not set; set ASSAY_CACHE to a folder for Assay's caches");
+}
+
+}  // namespace assay
