@@ -10,6 +10,8 @@ namespace assay {
 namespace {
 
 int default_context(const Recipe& recipe) {
+  // Core ML's cache has a fixed size, and every step reads all of it.
+  if (recipe.backend == "coreml" && recipe.kv != KvMode::off) return 1024;
   // A cache costs memory only as it fills. Without one every call runs the whole sequence, padded if static.
   if (recipe.kv != KvMode::off) return 8192;
   return recipe.dynamic_shapes ? 2048 : 128;

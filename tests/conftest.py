@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-collect_ignore = ["benchmarks"]
+# The tests of Core ML have an environment of their own; see their conftest.py.
+collect_ignore = ["benchmarks", "backends/coreml"]
 
 
 @pytest.fixture(scope="session")

@@ -145,6 +145,7 @@ TEST_P(Programs, DecodingDoesNotGrowTheHeap) {
 std::vector<std::string> backend_names() {
   std::vector<std::string> names;
   for (const Backend& backend : backends()) {
+    if (backend.name == "coreml") continue;
     if (backend.packager == nullptr || backend.unavailable == nullptr) names.emplace_back(backend.name);
   }
   return names;

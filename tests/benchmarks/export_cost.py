@@ -32,15 +32,22 @@ class Cost:
     file_bytes: int
 
 
-def export(assay: Path, arguments: list[str], folder: Path) -> Cost:
-    """A child's ru_maxrss starts from its parent's, so the parent is GNU time and not this interpreter."""
-    report, program = folder / "time.txt", folder / "model.pte"
-    command = [str(assay), "export", *arguments, f"--output_name={program}"]
+def measure(command: list[str], output: Path) -> Cost:
+    """Runs a command, and removes the file or folder that it writes.
+
+    A child's ru_maxrss starts from its parent's, so the parent is GNU time and not this interpreter.
+    """
+    report = output.with_name("time.txt")
     subprocess.run(["time", "-f", "%e %U %S %M", "-o", str(report), *command], check=True, stdout=sys.stderr)
     wall, user, system, peak_kib = map(float, report.read_text().split())
-    cost = Cost(wall, round(user + system, 2), int(peak_kib) * 1024, program.stat().st_size)
-    program.unlink()
-    return cost
+    size = sum(file.stat().st_size for file in (output, *output.rglob("*")) if file.is_file())
+    (shutil.rmtree if output.is_dir() else Path.unlink)(output)
+    return Cost(wall, round(user + system, 2), int(peak_kib) * 1024, size)
+
+
+def export(assay: Path, arguments: list[str], folder: Path) -> Cost:
+    program = folder / "model.pte"
+    return measure([str(assay), "export", *arguments, f"--output_name={program}"], program)
 
 
 def write_llama3(folder: Path, layers: int) -> list[str]:
