@@ -28,8 +28,9 @@ std::vector<NamedRecipe> named_recipes() {
       {pt2e, "coreml_c4w", {{"qmode", "4w"}, {"group_size", "row"}}},
       {pt2e, "coreml_8a_c8w", {{"qmode", "8a8w"}}},
       {pt2e, "coreml_8a_c4w", {{"qmode", "8a4w"}}},
-      {pt2e, "coreml_baseline_8a_c8w", {{"qmode", "8a8w"}}},
-      {pt2e, "coreml_baseline_8a_c4w", {{"qmode", "8a4w"}}},
+      // ExecuTorch quantizes these two as for XNNPACK, whose activations are signed.
+      {pt2e, "coreml_baseline_8a_c8w", {{"qmode", "8a8w"}, {"coreml_activations", "int8"}}},
+      {pt2e, "coreml_baseline_8a_c4w", {{"qmode", "8a4w"}, {"coreml_activations", "int8"}}},
       {"--coreml-quantize", "b4w", {{"qmode", "4w"}, {"group_size", "32"}}},
       {"--coreml-quantize", "c4w", {{"qmode", "4w"}, {"group_size", "row"}}},
   };

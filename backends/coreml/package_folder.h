@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "assay/runtime/platform/file.h"
+
+namespace assay {
+
+/// An .mlpackage that appears under its name, whole, on commit(). Until then nothing has a name on disk.
+class PackageFolder {
+ public:
+  static constexpr std::string_view extension = ".mlpackage";
+  static constexpr std::string_view model_path = "Data/com.apple.CoreML/model.mlmodel";
+
+  /// Throws InputError when the place cannot be written, or holds anything but an earlier package.
+  explicit PackageFolder(const std::filesystem::path& path);
+
+  /// Whether it is a folder with a package's manifest and model.
+  static bool is_at(const std::filesystem::path& path);
+
+  const OutputFile& weights() const { return weights_; }
+  void commit(std::string_view model);
+
+ private:
+  void assemble(std::string_view model);
+
+  std::filesystem::path path_;
+  std::filesystem::path workshop_;  ///< A hidden folder beside it, which exists only during commit().
+  std::filesystem::path loose_weights_;
+  OutputFile weights_;
+};
+
+}  // namespace assay
