@@ -12,23 +12,25 @@ namespace {
 
 class Observer {
  public:
-  explicit Observer(int width) : squares_(width), max_abs_(width) {}
+  explicit Observer(int width) : squares_(width), first_max_abs_(width), later_max_abs_(width) {}
 
-  void see(Rows value) {
+  void see(int position, Rows value) {
     for (int token = 0; token < value.count; ++token) {
       const std::span<const float> row = value[token];
+      std::vector<float>& max_abs = position + token == 0 ? first_max_abs_ : later_max_abs_;
       for (std::size_t i = 0; i < row.size(); ++i) {
         squares_[i] += static_cast<double>(row[i]) * row[i];
-        max_abs_[i] = std::max(max_abs_[i], std::abs(row[i]));
+        max_abs[i] = std::max(max_abs[i], std::abs(row[i]));
       }
     }
     tokens_ += value.count;
   }
 
   ChannelStatistics statistics(const std::string& name) const {
-    ChannelStatistics result{.max_abs = max_abs_};
-    for (const double sum : squares_) {
-      result.mean_square.push_back(static_cast<float>(sum / tokens_));
+    ChannelStatistics result{.later_max_abs = later_max_abs_};
+    for (std::size_t i = 0; i < squares_.size(); ++i) {
+      result.max_abs.push_back(std::max(first_max_abs_[i], later_max_abs_[i]));
+      result.mean_square.push_back(static_cast<float>(squares_[i] / tokens_));
       if (!std::isfinite(result.mean_square.back()))
         throw InputError("calibration: '{}' is not finite", name);
     }
@@ -37,17 +39,17 @@ class Observer {
 
  private:
   std::vector<double> squares_;
-  std::vector<float> max_abs_;
+  std::vector<float> first_max_abs_;
+  std::vector<float> later_max_abs_;
   double tokens_ = 0;
 };
 
-/// By node: the input of every linear, and the keys and values of every attention.
+/// By node: the input of every linear and attention.
 std::map<int, Observer> place_observers(const Graph& graph) {
   std::map<int, Observer> observers;
   const auto observe = [&](int node) { observers.try_emplace(node, graph.nodes[node].width); };
   for (const Node& node : graph.nodes) {
-    if (node.op == Op::linear) observe(node.inputs[0]);
-    if (node.op == Op::attention) std::for_each(node.inputs.begin() + 1, node.inputs.end(), observe);
+    if (node.op == Op::linear || node.op == Op::attention) std::ranges::for_each(node.inputs, observe);
   }
   return observers;
 }
@@ -65,6 +67,13 @@ std::vector<std::vector<Token>> cut_sequences(std::span<const Token> tokens, int
   return sequences;
 }
 
+std::vector<std::vector<Token>> spread_sample(const std::vector<std::vector<Token>>& sequences,
+                                              std::size_t most) {
+  std::vector<std::vector<Token>> sample(std::min(most, sequences.size()));
+  for (std::size_t i = 0; i < sample.size(); ++i) sample[i] = sequences[i * sequences.size() / sample.size()];
+  return sample;
+}
+
 }  // namespace
 
 Calibration calibrate(const Checkpoint& checkpoint, std::span<const Token> tokens,
@@ -77,24 +86,41 @@ Calibration calibrate(const Checkpoint& checkpoint, std::span<const Token> token
   const int positions = checkpoint.config().max_positions;
   const int length = positions > 1 ? std::min(options.sequence_length, positions) : options.sequence_length;
 
-  const FloatModel model(checkpoint);
-  std::map<int, Observer> observers = place_observers(model.graph());
-  FloatModel::Options pass{.chunk = options.chunk, .threads = options.threads};
-  pass.tap = [&](int, int, int node, Rows value) {
-    if (const auto found = observers.find(node); found != observers.end()) found->second.see(value);
-  };
-  if (options.progress)
-    pass.progress = [&](std::string_view, double done) { options.progress("calibrate", done); };
   Calibration calibration{.sequences = cut_sequences(tokens, length, options.bos),
                           .tokens = static_cast<int>(tokens.size()),
                           .tokens_hash = hash_of(tokens)};
-  model.run(calibration.sequences, pass);
+  const std::size_t observed = std::max(options.observed_tokens / length, 1);
+  calibration.values = observe_channels(checkpoint, spread_sample(calibration.sequences, observed), options);
+  return calibration;
+}
 
+ModelStatistics observe_channels(const Checkpoint& checkpoint, std::span<const std::vector<Token>> sequences,
+                                 const CalibrationOptions& options) {
+  const FloatModel model(checkpoint);
+  std::map<int, Observer> observers = place_observers(model.graph());
+  FloatModel::Options pass{.chunk = options.chunk, .threads = options.threads};
+  pass.tap = [&](int, int position, int node, Rows value) {
+    if (const auto found = observers.find(node); found != observers.end()) found->second.see(position, value);
+    if (options.watch) options.watch(position, node, value);
+  };
+  if (options.progress)
+    pass.progress = [&](std::string_view, double done) { options.progress("calibrate", done); };
+  model.run(sequences, pass);
+
+  ModelStatistics statistics;
   for (const auto& [node, observer] : observers) {
     const std::string& name = model.graph().nodes[node].name;
-    calibration.values[name] = observer.statistics(name);
+    statistics[name] = observer.statistics(name);
   }
-  return calibration;
+  return statistics;
+}
+
+const ChannelStatistics& Calibration::statistics_of(const Node& node) const {
+  const auto found = values.find(node.name);
+  if (found == values.end() || std::ssize(found->second.max_abs) != node.width) {
+    throw InputError("the calibration has nothing that fits '{}'; it was made with another model", node.name);
+  }
+  return found->second;
 }
 
 }  // namespace assay

@@ -7,8 +7,8 @@
 
 namespace assay {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChannelStatistics, mean_square, max_abs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Calibration, values, sequences, tokens, tokens_hash)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChannelStatistics, mean_square, max_abs, later_max_abs)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Calibration, values, sequences, tokens, tokens_hash, source)
 
 void Calibration::save(const std::filesystem::path& path) const {
   std::string bytes;
