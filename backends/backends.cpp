@@ -56,7 +56,7 @@ Session open_simulation(const std::filesystem::path& program, int threads) {
   const Graph& graph = loaded->graph();
   const Backend* backend = &find_backend(loaded->recipe().backend);
   if (backend->unavailable != nullptr) {
-    const bool in_panels = graph.tensors[graph.nodes.back().tensors.at(0)].layout == Layout::panels;
+    const bool in_panels = std::ranges::count(graph.tensors, Layout::panels, &Tensor::layout) > 0;
     backend = in_panels ? &native_backend : &portable_backend;
   }
   return {std::move(loaded), *backend, threads == 0 ? default_threads() : threads};

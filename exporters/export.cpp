@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "assay/backends/backends.h"
+#include "assay/exporters/activations/static_model.h"
 #include "assay/exporters/special_tokens.h"
 #include "assay/exporters/tensor_inputs.h"
 #include "assay/runtime/error.h"
@@ -40,6 +41,7 @@ Settings provenance_of(const Checkpoint& checkpoint, const Calibration* calibrat
   if (calibration != nullptr) {
     provenance["calibration_tokens"] = std::to_string(calibration->tokens);
     provenance["calibration_hash"] = calibration->tokens_hash;
+    if (!calibration->source.empty()) provenance["calibration_source"] = calibration->source;
   }
   return provenance;
 }
@@ -93,6 +95,7 @@ ExportResult ship(const Checkpoint& checkpoint, const ExportOptions& options, Ma
   // A packager's input is never given a name, but it must share the disk that the user chose.
   OutputFile file(package != nullptr ? std::filesystem::absolute(output).concat(".unpackaged") : output);
   ExportResult result = write_program(checkpoint, options, std::move(planned), file);
+  if (options.check) options.check(Program(file.draft()));
   if (package != nullptr) {
     std::ranges::move(package(Program(file.draft()), output, options.progress),
                       std::back_inserter(result.notes));
@@ -111,7 +114,9 @@ ExportResult export_program(const Checkpoint& checkpoint, const ExportOptions& o
   if (planned.recipe.needs_calibration() && options.calibration == nullptr) {
     throw InputError("this recipe needs calibration text");
   }
-  return ship(checkpoint, options, std::move(planned), output);
+  if (planned.recipe.static_bits() == 0) return ship(checkpoint, options, std::move(planned), output);
+  const StaticModel model(checkpoint, options);
+  return ship(model.checkpoint(), model.options(), model.with_quantize_steps(std::move(planned)), output);
 }
 
 }  // namespace assay

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,9 @@ struct ExportOptions {
   const Calibration* calibration = nullptr;  ///< Weights the rounding. KvMode::int8_static needs it.
   int threads = 0;                           ///< 0 means default_threads().
   Progress progress;
+
+  /// Sees the finished program before it is packaged or named, and may throw to stop that. May be empty.
+  std::function<void(const Program& program)> check;
 };
 
 struct ExportResult {

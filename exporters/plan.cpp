@@ -4,6 +4,7 @@
 #include "assay/backends/backends.h"
 #include "assay/exporters/export.h"
 #include "assay/exporters/model/decoder.h"
+#include "assay/exporters/transforms/transforms.h"
 #include "assay/runtime/error.h"
 
 namespace assay {
@@ -34,7 +35,7 @@ Recipe resolve_limits(Recipe recipe, const ModelConfig& config) {
 Scheme table_scheme(const Recipe& recipe, bool tied) {
   const Scheme linear = recipe.linear_scheme();
   Scheme scheme{.bits = recipe.embedding_bits, .group = recipe.embedding_group, .float_type = recipe.dtype};
-  if (tied && linear.quantized()) {
+  if ((tied && linear.quantized()) || recipe.static_bits() > 0) {
     if (!scheme.quantized()) scheme.bits = 8;
     scheme.activation_bits = linear.activation_bits;
   }
@@ -49,6 +50,9 @@ void assign_schemes(Graph& graph, const Recipe& recipe, bool tied) {
   for (const Node& node : graph.nodes) {
     if (node.op == Op::linear) graph.tensors[node.tensors[0]].scheme = recipe.linear_scheme();
   }
+  // As a tied head does, that of an integer target keeps 8 bits.
+  if (recipe.static_bits() > 0)
+    graph.tensors[graph.nodes.back().tensors[0]].scheme = {.bits = 8, .float_type = recipe.dtype};
   graph.tensors[table].scheme = table_scheme(recipe, tied);
   for (Tensor& tensor : graph.tensors) {
     Scheme& scheme = tensor.scheme;
@@ -77,9 +81,11 @@ Manifest plan_export(const ModelConfig& config, const Recipe& recipe) {
   if (const auto reason = backend.unsupported(recipe)) {
     throw InputError("cannot export {} for {}: {}", recipe.qmode, backend.name, *reason);
   }
+  ModelConfig exported = config;
+  exported.tied = config.tied && !rotates_residual(recipe);
   Manifest manifest{.recipe = Recipe::parse(resolve_limits(recipe, config).settings()),
-                    .graph = build_decoder(config)};
-  assign_schemes(manifest.graph, manifest.recipe, config.tied);
+                    .graph = build_decoder(exported)};
+  assign_schemes(manifest.graph, manifest.recipe, exported.tied);
   assign_cache(manifest.graph, manifest.recipe);
   backend.lower(manifest.graph, manifest.recipe);
   manifest.graph.validate();

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "assay/runtime/error.h"
-
 namespace assay {
 namespace {
 
@@ -18,17 +16,9 @@ const Node& unquantized(const Graph& graph, int node) {
   return graph.nodes[node];
 }
 
-const ChannelStatistics& statistics_of(const Calibration& calibration, const Node& node) {
-  const auto found = calibration.values.find(node.name);
-  if (found == calibration.values.end() || std::ssize(found->second.max_abs) != node.width) {
-    throw InputError("the calibration has nothing that fits '{}'; it was made with another model", node.name);
-  }
-  return found->second;
-}
-
 /// The int8 step of each channel of an attention's keys or values.
 std::vector<float> cache_scales(const Calibration& calibration, const Node& source) {
-  const std::vector<float>& largest = statistics_of(calibration, source).max_abs;
+  const std::vector<float>& largest = calibration.statistics_of(source).max_abs;
   std::vector<float> scales(largest.size());
   for (std::size_t i = 0; i < scales.size(); ++i) {
     float range = largest[i] * value_headroom;
@@ -58,7 +48,7 @@ std::vector<TensorInput> gather_inputs(const Checkpoint& checkpoint, const Manif
   for (const Node& node : graph.nodes) {
     if (node.op == Op::linear && manifest.recipe.algorithm == "search") {
       inputs[node.tensors[0]].rounding.mean_square =
-          statistics_of(*calibration, unquantized(graph, node.inputs[0])).mean_square;
+          calibration->statistics_of(unquantized(graph, node.inputs[0])).mean_square;
     }
     for (std::size_t i = 0; node.op == Op::attention && i < node.tensors.size(); ++i) {
       inputs[node.tensors[i]].source =

@@ -57,7 +57,7 @@ class TinyModel {
   std::filesystem::path program(const Settings& settings = {}) {
     ExportOptions options{.recipe = Recipe::parse(settings), .threads = 1};
     Calibration calibration;
-    if (options.recipe.kv == KvMode::int8_static) {
+    if (options.recipe.needs_calibration()) {
       calibration = calibrate(*checkpoint_, random_tokens(256, 99), {.threads = 1});
       options.calibration = &calibration;
     }

@@ -13,14 +13,6 @@ namespace {
 
 constexpr std::size_t overread_bytes = 256;
 
-void round_to_grid(const Grid& grid, Rows x, Rows y) {
-  const auto lowest = static_cast<float>(-grid.zero_point);
-  const auto highest = static_cast<float>((1 << grid.bits) - 1 - grid.zero_point);
-  std::ranges::transform(x.all(), y.data, [&](float value) {
-    return std::rint(std::clamp(value / grid.scale, lowest, highest)) * grid.scale;
-  });
-}
-
 }  // namespace
 
 Executor::Executor(const Graph& graph, NodeRange range, const Weights& weights, Kernels& kernels,
@@ -149,7 +141,7 @@ void Executor::run_step(const Step& step) {
       kernels_.add(input(0), input(1), y);
       break;
     case Op::quantize:
-      round_to_grid(node.grid, input(0), y);
+      kernels_.quantize(node.grid, input(0), y);
       break;
   }
 }

@@ -49,6 +49,8 @@ class Kernels {
 
   /// `y` may be `a`.
   virtual void add(Rows a, Rows b, Rows y) = 0;
+
+  virtual void quantize(const Grid& grid, Rows x, Rows y) = 0;
 };
 
 /// The pool must outlive the kernels.

@@ -10,8 +10,25 @@ namespace {
 
 constexpr std::size_t cache_line_floats = 16;
 
-bool are_siblings(const Graph& graph, const Node& a, const Node& b) {
-  if (a.op != Op::linear || b.op != Op::linear || a.inputs != b.inputs) return false;
+bool repeats_previous(const Graph& graph, NodeRange range, int index) {
+  if (index <= range.begin || index >= range.end - 1) return false;
+  const Node& node = graph.nodes[index];
+  const Node& previous = graph.nodes[index - 1];
+  return node.op == Op::quantize && previous.op == Op::quantize && node.inputs == previous.inputs &&
+         node.grid == previous.grid;
+}
+
+/// The first of the nodes that give this one's value.
+int original_of(const Graph& graph, NodeRange range, int node) {
+  while (repeats_previous(graph, range, node)) --node;
+  return node;
+}
+
+bool shares_step_with_previous(const Graph& graph, NodeRange range, int index) {
+  const Node& a = graph.nodes[index - 1];
+  const Node& b = graph.nodes[index];
+  if (a.op != Op::linear || b.op != Op::linear) return repeats_previous(graph, range, index);
+  if (original_of(graph, range, a.inputs[0]) != original_of(graph, range, b.inputs[0])) return false;
   const Tensor& first = graph.tensors[a.tensors[0]];
   const Tensor& second = graph.tensors[b.tensors[0]];
   return first.scheme == second.scheme && first.layout == second.layout;
@@ -20,8 +37,7 @@ bool are_siblings(const Graph& graph, const Node& a, const Node& b) {
 std::vector<NodeRange> group_steps(const Graph& graph, NodeRange range) {
   std::vector<NodeRange> steps;
   for (int node = range.begin; node < range.end; ++node) {
-    if (steps.empty() || !are_siblings(graph, graph.nodes[node - 1], graph.nodes[node]))
-      steps.push_back({node});
+    if (steps.empty() || !shares_step_with_previous(graph, range, node)) steps.push_back({node});
     steps.back().end = node + 1;
   }
   return steps;
@@ -31,12 +47,16 @@ std::vector<NodeRange> group_steps(const Graph& graph, NodeRange range) {
 void place_values(const Graph& graph, NodeRange range, Plan& plan) {
   std::vector<int> last_reader(graph.nodes.size());
   for (int node = range.begin; node < range.end; ++node) {
-    for (const int input : graph.nodes[node].inputs) last_reader[input] = node;
+    for (const int input : graph.nodes[node].inputs) last_reader[original_of(graph, range, input)] = node;
   }
 
   std::map<std::size_t, int> live;
   const auto size = [&](int node) { return round_up(graph.nodes[node].width, cache_line_floats); };
   const auto place = [&](int node) {
+    if (repeats_previous(graph, range, node)) {
+      plan.values[node].offset = plan.values[node - 1].offset;
+      return;
+    }
     std::size_t offset = 0;
     for (const auto& [start, other] : live) {
       if (start >= offset + size(node)) break;

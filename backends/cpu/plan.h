@@ -24,7 +24,8 @@ struct Plan {
     bool tail = false;
   };
 
-  /// One node each, or a run of linears that share their input and scheme.
+  /// One node each; or a run of linears that share their input and scheme; or a run of quantize nodes that
+  /// give the same value, which is then computed and held once.
   std::vector<NodeRange> steps;
 
   /// By node. The range's result goes straight to the caller, and has no place here.

@@ -43,11 +43,19 @@ void add(const float* a, const float* b, std::size_t size, float* y) {
       size, [&](std::size_t i, auto count) { store(y + i, load(a + i, count) + load(b + i, count), count); });
 }
 
+void quantize(const float* x, std::size_t size, float step, int lowest, int highest, float* y) {
+  for_each_vector(size, [&](std::size_t i, auto count) {
+    const Floats steps =
+        clamp(load(x + i, count) / step, static_cast<float>(lowest), static_cast<float>(highest));
+    store(y + i, round(steps) * step, count);
+  });
+}
+
 }  // namespace
 
 template <>
 RowOps compiled<RowOps, this_isa>() {
-  return {rms_norm, rope, swiglu, add};
+  return {rms_norm, rope, swiglu, add, quantize};
 }
 
 }  // namespace assay

@@ -30,4 +30,11 @@ void VectorKernels::add(Rows a, Rows b, Rows y) {
                [&](int row, int) { ops_.add(a[row].data(), b[row].data(), y.width, y[row].data()); });
 }
 
+void VectorKernels::quantize(const Grid& grid, Rows x, Rows y) {
+  const int highest = (1 << grid.bits) - 1 - grid.zero_point;
+  for_each_row(pool_, y, [&](int row, int) {
+    ops_.quantize(x[row].data(), y.width, grid.scale, -grid.zero_point, highest, y[row].data());
+  });
+}
+
 }  // namespace assay

@@ -30,6 +30,7 @@ class VectorKernels : public Kernels {
   void attention(Rows q, Rows k, Rows v, KvCache& cache, int position, Rows y) override;
   void swiglu(Rows gate, Rows up, Rows y) override;
   void add(Rows a, Rows b, Rows y) override;
+  void quantize(const Grid& grid, Rows x, Rows y) override;
 
  protected:
   ThreadPool& pool() const { return pool_; }

@@ -145,6 +145,12 @@ class PortableKernels : public Kernels {
 
   void add(Rows a, Rows b, Rows y) override { std::ranges::transform(a.all(), b.all(), y.data, std::plus()); }
 
+  void quantize(const Grid& grid, Rows x, Rows y) override {
+    std::ranges::transform(x.all(), y.data, [&](float value) {
+      return std::clamp(std::nearbyint(value / grid.scale) * grid.scale, grid.lowest(), grid.highest());
+    });
+  }
+
  private:
   /// One query against as many positions as `scores` has room for.
   static void attend(std::span<const float> query, Rows keys, Rows values, std::span<float> scores,

@@ -161,7 +161,7 @@ TEST(Calibration, ChunksGiveTheRangesThatSteppingDoes) {
       calibrate(model.checkpoint(), tokens, {.progress = [&](auto, double done) { progress = done; }});
   const Calibration stepped = calibrate(model.checkpoint(), tokens, {.chunk = 1});
   EXPECT_EQ(progress, 1);
-  EXPECT_EQ(chunked.values.size(), 2 * 6 + 1);
+  EXPECT_EQ(chunked.values.size(), 2 * 7 + 1);
   for (const auto& [name, statistics] : chunked.values) {
     EXPECT_EQ(statistics.max_abs, stepped.values.at(name).max_abs) << name;
     EXPECT_EQ(statistics.mean_square, stepped.values.at(name).mean_square) << name;

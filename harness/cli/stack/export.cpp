@@ -41,8 +41,8 @@ std::optional<std::string> calibration_text(const ExportFlags& flags, const Reci
     throw InputError("give --calibration_file or --calibration_data, not both");
   }
   if (flags.calibration_file) return read_text(*flags.calibration_file);
-  if (flags.calibration_text || recipe.kv != KvMode::int8_static) return flags.calibration_text;
-  note("calibrating the KV cache's ranges on Assay's bundled text; --calibration_file takes your own");
+  if (flags.calibration_text || !recipe.needs_calibration()) return flags.calibration_text;
+  note("calibrating on Assay's bundled text; --calibration_file takes your own");
   return read_text(data_folder() / "bundled" / "calibration.txt");
 }
 

@@ -47,8 +47,8 @@ CAST_TO_FP32 = before(
 
 ONE_DUMMY_TOKEN = Edit(
     "exporters/calibration/calibration.cpp",
-    "model.run(cut_sequences(tokens, length, options.bos), pass);",
-    "model.run(cut_sequences(std::vector<Token>{1}, length, std::nullopt), pass);",
+    "model.run(sequences, pass);",
+    "model.run(cut_sequences(std::vector<Token>{1}, 2, std::nullopt), pass);",
 )
 
 ROPE_EXPONENT = Edit(
