@@ -1,7 +1,6 @@
 #include "assay/backends/coreml/package_folder.h"
 
 #include <algorithm>
-#include <array>
 #include <random>
 
 #include "assay/runtime/error.h"
@@ -38,22 +37,22 @@ void require_replaceable(const fs::path& path) {
   if (!fs::exists(path)) return;
   if (!fs::is_directory(path))
     throw InputError("{}: a file is there, and a package is a folder; choose another name", path.string());
-  constexpr std::array own{manifest_path, PackageFolder::model_path, weights_path};
+  const std::vector<fs::path> own = PackageFolder::files_of(path);
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path)) {
-    const std::string name = entry.path().lexically_relative(path).string();
     if (fs::is_directory(entry.symlink_status()) || entry.path().filename() == ".DS_Store") continue;
-    if (std::ranges::count(own, name) == 0 || !PackageFolder::is_at(path)) {
+    if (std::ranges::count(own, entry.path()) == 0 || !PackageFolder::is_at(path)) {
       throw InputError("{}: replacing it would lose {}; move that away, or choose another name",
-                       path.string(), name);
+                       path.string(), entry.path().lexically_relative(path).string());
     }
   }
 }
 
-/// Through any link, and without a final slash.
+fs::path without_final_slash(const fs::path& path) { return path.has_filename() ? path : path.parent_path(); }
+
+/// Through any link.
 fs::path replaceable_place(const fs::path& path) {
   require_replaceable(path);
-  fs::path place = fs::weakly_canonical(fs::absolute(path));
-  if (!place.has_filename()) place = place.parent_path();
+  fs::path place = without_final_slash(fs::weakly_canonical(fs::absolute(path)));
   if (!fs::is_directory(place.parent_path()))
     throw InputError("cannot write {}: there is no folder {}", path.string(), place.parent_path().string());
   return place;
@@ -67,9 +66,21 @@ PackageFolder::PackageFolder(const fs::path& path)
       loose_weights_(workshop_.string() + ".bin"),
       weights_(loose_weights_) {}
 
+fs::path PackageFolder::checked_name(const fs::path& path) {
+  fs::path name = without_final_slash(path);
+  if (name.extension() == extension) return name;
+  throw InputError(
+      "{}: a Core ML package's name must end in {}; one that ends in .assay gives its simulation",
+      path.string(), extension);
+}
+
 bool PackageFolder::is_at(const fs::path& path) {
   std::error_code unreadable;
   return fs::exists(path / manifest_path, unreadable) && fs::exists(path / model_path, unreadable);
+}
+
+std::vector<fs::path> PackageFolder::files_of(const fs::path& path) {
+  return {path / manifest_path, path / model_path, path / weights_path};
 }
 
 void PackageFolder::assemble(std::string_view model) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string_view>
+#include <vector>
 
 #include "assay/runtime/platform/file.h"
 
@@ -16,8 +17,15 @@ class PackageFolder {
   /// Throws InputError when the place cannot be written, or holds anything but an earlier package.
   explicit PackageFolder(const std::filesystem::path& path);
 
+  /// Without a final slash. Throws InputError unless it ends in the extension, by which alone Core ML knows
+  /// it.
+  static std::filesystem::path checked_name(const std::filesystem::path& path);
+
   /// Whether it is a folder with a package's manifest and model.
   static bool is_at(const std::filesystem::path& path);
+
+  /// The files that make up a package at that place.
+  static std::vector<std::filesystem::path> files_of(const std::filesystem::path& path);
 
   const OutputFile& weights() const { return weights_; }
   void commit(std::string_view model);
