@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "assay/backends/backends.h"
+#include "assay/backends/coreml/package_folder.h"
 #include "assay/results/table.h"
 #include "assay/runtime/error.h"
 
@@ -19,7 +20,15 @@ Option ProgramFlags::threads_option() {
   return {"-t,--cpu_threads,--threads", &threads, "By default, one for each fast core"};
 }
 
-Session ProgramFlags::open() const { return open_session(path, checked_threads(threads)); }
+Session ProgramFlags::open() const {
+  if (PackageFolder::is_at(path)) {
+    throw InputError(
+        "{}: only Core ML runs a package; to run its weights here, export again with a name that ends in "
+        ".assay",
+        path);
+  }
+  return open_session(path, checked_threads(threads));
+}
 
 std::unique_ptr<Tokenizer> ProgramFlags::load_tokenizer(const Program& program) const {
   if (tokenizer.empty() && program.tokenizer().empty()) {

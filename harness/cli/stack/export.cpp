@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "assay/backends/coreml/package_folder.h"
 #include "assay/harness/cli/progress_display.h"
 #include "assay/harness/cli/stack/arguments.h"
 #include "assay/harness/cli/stack/commands.h"
@@ -20,12 +21,20 @@ namespace assay {
 namespace fs = std::filesystem;
 namespace {
 
-fs::path output_path(const ExportFlags& flags) {
-  if (!flags.output_name.empty()) return fs::path(flags.output_folder) / flags.output_name;
+bool is_coreml_package(const Recipe& recipe) {
+  return recipe.backend == "coreml" && recipe.option("coreml_output") == "package";
+}
+
+fs::path output_path(const ExportFlags& flags, const Recipe& recipe) {
+  const bool is_package = is_coreml_package(recipe);
+  if (!flags.output_name.empty()) {
+    const fs::path named = fs::path(flags.output_folder) / flags.output_name;
+    return is_package ? PackageFolder::checked_name(named) : named;
+  }
   fs::path model = fs::absolute(flags.checkpoint).lexically_normal();
   if (!model.has_filename()) model = model.parent_path();
-  return fs::path(flags.output_folder) /
-         (fs::is_regular_file(model) ? model.stem() : model.filename()).concat(".assay");
+  return fs::path(flags.output_folder) / (fs::is_regular_file(model) ? model.stem() : model.filename())
+                                             .concat(is_package ? PackageFolder::extension : ".assay");
 }
 
 /// Empty when there is none.
@@ -83,7 +92,11 @@ void check_export(const ExportFlags& flags, const Checkpoint& checkpoint, const 
   inputs.insert(inputs.end(), {flags.params, options.tokenizer, checkpoint.tokenizer().value_or(""),
                                flags.calibration_file.value_or("")});
   protect_inputs(output, inputs);
-  if (output.extension() != ".mlpackage") const OutputFile writable(output);
+  if (is_coreml_package(options.recipe)) {
+    const PackageFolder replaceable(output);
+  } else {
+    const OutputFile writable(output);
+  }
 }
 
 void print_notes(const ExportFlags& flags, const ExportResult& result, const fs::path& output) {
@@ -123,7 +136,7 @@ Exit run(const ExportFlags& flags) {
   const Stopwatch stopwatch;
   const std::unique_ptr<Checkpoint> checkpoint = Checkpoint::open(model, flags.params);
   options.tokenizer = tokenizer_file(flags, *checkpoint);
-  const fs::path output = output_path(flags);
+  const fs::path output = output_path(flags, options.recipe);
   check_export(flags, *checkpoint, options, output);
 
   Calibration calibration;

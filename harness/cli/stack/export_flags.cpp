@@ -56,6 +56,8 @@ void choose_backend(const ExportFlags& flags, Choices& choices) {
   if (flags.vulkan) choices.set("backend", "vulkan", "--vulkan");
   if (flags.qnn) choices.set("backend", "qnn", "--qnn");
   if (flags.coreml) choices.set("backend", "coreml", "--coreml");
+  if (flags.output_name.ends_with(".mlpackage") || flags.output_name.ends_with(".mlpackage/"))
+    choices.set("backend", "coreml", "the name " + flags.output_name);
 }
 
 void choose_qmode(const ExportFlags& flags, Choices& choices) {
@@ -100,6 +102,7 @@ std::vector<Option> ExportFlags::options() {
       {"-V,--vulkan,--mps", &vulkan, "The same as --backend vulkan"},
       {"--qnn", &qnn, "The same as --backend qnn"},
       {"--coreml", &coreml, "The same as --backend coreml"},
+      {"--coreml-enable-state", &coreml_state, "The same as --coreml_cache state, which needs iOS 18"},
       {"-qmode,--quantization_mode", &qmode,
        "none (default), int8, 8da4w, 8da4nl, 4w, torchao:8da<1-8>w, torchao:fpa<1-7>w, 8a8w, 8a4w, 16a8w, "
        "16a4w or 16a4w_block"},
@@ -143,7 +146,7 @@ std::vector<RefusedFlags> ExportFlags::refused() {
   return {
       {"--mlx,--openvino", "Assay has no back end for that target"},
       {"--vulkan-force-fp16", "use -d fp16"},
-      {"--coreml-enable-state,--coreml-preserve-sdpa", "both come with --coreml-ios 18"},
+      {"--coreml-preserve-sdpa", "attention is written out, so that it stays finite in fp16"},
       {"--calibration_tasks,--calibration_limit", "give the text itself with --calibration_file"},
       {"-sq,--use_spin_quant,-qat,--use_qat,--preq_mode,--preq_group_size,--preq_embedding_quantize",
        "checkpoints that are already quantized cannot be read; export the float one"},
@@ -171,11 +174,14 @@ Recipe ExportFlags::recipe() const {
   choices.give("max_seq_len", max_seq_len, "--max_seq_length");
   for (const auto& [key, value] : recipe_options) choices.give(key, value, "--" + key);
   if (static_shapes) choices.set("shapes", "static", "--disable_dynamic_shape");
+  if (coreml_state) choices.set("coreml_cache", "state", "--coreml-enable-state");
   if (full_logits) choices.set("logits", "all", "--generate_full_logits");
 
   Settings settings = choices.settings();
   if (output_name.ends_with(".pte")) settings.emplace("container", "pte");
   if (settings.contains("backend") && settings["backend"] == "qnn") settings.emplace("kv", "hybrid");
+  if (settings.contains("backend") && settings["backend"] == "coreml") settings.emplace("dtype", "fp16");
+  if (output_name.ends_with(".assay")) settings.emplace("coreml_output", "simulation");
   Recipe parsed = Recipe::parse(settings);
   if (!settings.contains("backend")) parsed.backend = default_backend(parsed).name;
   return parsed;

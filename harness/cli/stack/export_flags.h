@@ -37,6 +37,7 @@ struct ExportFlags {
   bool vulkan = false;
   bool qnn = false;
   bool coreml = false;
+  bool coreml_state = false;
   bool full_logits = false;
   bool kv_cache = false;
   bool int8_cache = false;

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "assay/backends/coreml/coreml.h"
+#include "assay/backends/coreml/package_folder.h"
 #include "assay/harness/cli/stack/arguments.h"
 #include "assay/harness/cli/stack/commands.h"
 #include "assay/harness/cli/stack/output.h"
@@ -60,7 +62,22 @@ void print_summary(const Program& program) {
   if (!manifest.provenance.empty()) print_field("Made from", format_settings(manifest.provenance));
 }
 
+Exit inspect_package(const InspectFlags& flags) {
+  const Settings metadata = coreml_metadata(flags.path);
+  std::uint64_t bytes = 0;
+  for (const std::filesystem::path& file : PackageFolder::files_of(flags.path))
+    bytes += InputFile(file).size();
+  if (flags.json) {
+    print_json({{"path", flags.path}, {"file_bytes", bytes}, {"metadata", metadata}});
+  } else {
+    print_field("Core ML package", format_bytes(bytes));
+    print_field("Metadata", format_settings(metadata));
+  }
+  return Exit::success;
+}
+
 Exit run(const InspectFlags& flags) {
+  if (PackageFolder::is_at(flags.path)) return inspect_package(flags);
   const Program program(flags.path);
   if (flags.json) {
     print_json(as_json(flags.path, program));
