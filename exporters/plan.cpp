@@ -11,8 +11,9 @@ namespace assay {
 namespace {
 
 int default_context(const Recipe& recipe) {
-  // Core ML's cache has a fixed size, and every step reads all of it.
-  if (recipe.backend == "coreml" && recipe.kv != KvMode::off) return 1024;
+  // On Core ML and QNN the cache has a fixed size, and every step reads all of it.
+  if ((recipe.backend == "coreml" || recipe.backend == "qnn") && recipe.kv != KvMode::off) return 1024;
+  if (recipe.backend == "qnn") return 128;
   // A cache costs memory only as it fills. Without one every call runs the whole sequence, padded if static.
   if (recipe.kv != KvMode::off) return 8192;
   return recipe.dynamic_shapes ? 2048 : 128;
@@ -26,7 +27,7 @@ Recipe resolve_limits(Recipe recipe, const ModelConfig& config) {
     if (recipe.kv == KvMode::off && recipe.max_seq_len > 0) recipe.max_context = recipe.max_seq_len;
   }
   if (recipe.kv == KvMode::off || recipe.max_seq_len == 0) recipe.max_seq_len = recipe.max_context;
-  if (recipe.kv != KvMode::off && !recipe.dynamic_shapes) recipe.max_seq_len = 1;
+  if (recipe.kv != KvMode::off && !recipe.dynamic_shapes && !recipe.hybrid) recipe.max_seq_len = 1;
   return recipe;
 }
 

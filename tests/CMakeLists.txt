@@ -4,6 +4,7 @@ find_package(benchmark REQUIRED)
 # One binary a layer, from the sources in tests/<layer>. Tests may use any layer below the harness.
 foreach(layer runtime backends exporters results harness)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/tests/backends/qnn/")
   if(NOT sources)
     continue()
   endif()
@@ -18,6 +19,10 @@ set_source_files_properties(backends/released_test.cpp PROPERTIES COMPILE_DEFINI
                             "ASSAY_RELEASED_FILES=\"${CMAKE_CURRENT_SOURCE_DIR}/released\"")
 add_dependencies(harness_tests assay)
 target_link_libraries(harness_tests PRIVATE pugixml::pugixml)
+
+if(ASSAY_WITH_QNN)
+  add_subdirectory(backends/qnn)
+endif()
 
 # Each benchmarks/<name>.cpp is a Google Benchmark program, <name>, built by the target `benchmarks`.
 add_custom_target(benchmarks)

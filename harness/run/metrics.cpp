@@ -17,6 +17,11 @@ Aspect aspect_of(const MetricDeclaration& metric) {
 Metric declared_metric(const std::string& name, const Reply& opened) {
   if (const Metric* own = find_metric(name)) return *own;
   if (name == warmup_metric) return {.name = name, .unit = "ms", .aspect = Aspect::speed, .title = "Warm-up"};
+  if (name.starts_with("shard_") && name.ends_with("_ms")) {
+    Metric shard = metric_named("slowest_shard_ms");
+    shard.name = shard.title = name;
+    return shard;
+  }
   const auto declared = std::ranges::find(opened.declare, name, &MetricDeclaration::name);
   if (declared == opened.declare.end()) return {.name = name};
   return {.name = name,

@@ -1,6 +1,7 @@
 #include "assay/harness/worker/model_stages.h"
 
 #include "assay/backends/backends.h"
+#include "assay/backends/cannot_run_here.h"
 #include "assay/backends/cpu/thread_pool.h"
 #include "assay/runtime/error.h"
 #include "assay/runtime/number.h"
@@ -26,10 +27,14 @@ const std::string& ModelJob::file(const std::string& role) const {
 Session ModelJob::open_program(Reply& reply) const {
   auto program = std::make_shared<const Program>(file("program"));
   if (const auto reason = cannot_run(program->recipe())) throw Unsupported(*reason);
-  Session session(program, find_backend(program->recipe().backend), threads);
-  reply.settings = echo(program->recipe().settings());
-  reply.emulator = session.engine().report().emulator;
-  return session;
+  try {
+    Session session(program, find_backend(program->recipe().backend), threads);
+    reply.settings = echo(program->recipe().settings());
+    reply.emulator = session.engine().report().emulator;
+    return session;
+  } catch (const CannotRunHere& reason) {
+    throw Unsupported(reason.what());
+  }
 }
 
 Settings ModelJob::echo(Settings resolved) const {

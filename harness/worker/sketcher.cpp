@@ -21,6 +21,14 @@ Sketcher::Sketcher(const Graph& graph, int tokens) : tokens_(tokens) {
   }
 }
 
+std::vector<Sketch> Sketcher::sketches() const {
+  std::vector<Sketch> seen;
+  for (const auto& [node, output] : outputs_) {
+    if (output.rows_seen > 0) seen.push_back(sketches_[output.sketch]);
+  }
+  return seen;
+}
+
 void Sketcher::add(int node, Rows value) {
   const auto found = outputs_.find(node);
   if (found == outputs_.end()) return;

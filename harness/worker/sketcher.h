@@ -20,7 +20,8 @@ class Sketcher {
   /// Takes a node's next rows.
   void add(int node, Rows value);
 
-  const std::vector<Sketch>& sketches() const { return sketches_; }
+  /// Of the blocks whose output it was given. An engine may keep some to itself.
+  std::vector<Sketch> sketches() const;
 
  private:
   struct Output {

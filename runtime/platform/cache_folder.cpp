@@ -15,10 +15,15 @@ fs::path from_environment(const char* name) {
 
 }  // namespace
 
-fs::path cache_folder() {
-  if (fs::path own = from_environment("ASSAY_CACHE"); !own.empty()) return own;
+fs::path tools_folder() {
   if (const fs::path shared = from_environment("XDG_CACHE_HOME"); !shared.empty()) return shared / "assay";
   if (const fs::path home = from_environment("HOME"); !home.empty()) return home / ".cache/assay";
+  return {};
+}
+
+fs::path cache_folder() {
+  if (fs::path own = from_environment("ASSAY_CACHE"); !own.empty()) return own;
+  if (fs::path usual = tools_folder(); !usual.empty()) return usual;
   throw InputError("HOME is not set; set ASSAY_CACHE to a folder for Assay's caches");
 }
 
