@@ -1,39 +1,15 @@
 #include "assay/exporters/float_model.h"
 
 #include <algorithm>
-#include <cstring>
-#include <map>
 
 #include "assay/backends/cpu/executor.h"
 #include "assay/backends/native/native.h"
 #include "assay/exporters/model/decoder.h"
-#include "assay/exporters/quantization/encoder.h"
+#include "assay/exporters/quantization/encoded_weights.h"
 #include "assay/runtime/calls.h"
-#include "assay/runtime/error.h"
 
 namespace assay {
 namespace {
-
-/// Reads each tensor from the checkpoint when it is first asked for.
-class CheckpointWeights : public Weights {
- public:
-  CheckpointWeights(const Checkpoint& checkpoint, ThreadPool& pool) : checkpoint_(checkpoint), pool_(pool) {}
-
-  const std::byte* data(const Tensor& tensor) const override {
-    Mapping& memory = tensors_[&tensor];
-    if (memory.data() != nullptr) return memory.data();
-    memory = Mapping(tensor.bytes());
-    encode_tensor(tensor, source_of(checkpoint_, tensor), {}, pool_, [&](std::uint64_t offset, auto bytes) {
-      std::memcpy(memory.data() + offset, bytes.data(), bytes.size());
-    });
-    return memory.data();
-  }
-
- private:
-  const Checkpoint& checkpoint_;
-  ThreadPool& pool_;
-  mutable std::map<const Tensor*, Mapping> tensors_;
-};
 
 /// The sequences' values between blocks, and what it takes to move them through one.
 class Pass {
@@ -45,14 +21,15 @@ class Pass {
         options_(options),
         pool_(options.threads),
         kernels_(native_kernels(pool_)) {
-    for (const std::vector<Token>& tokens : sequences) embed(tokens);
+    for (const std::vector<Token>& tokens : sequences) start(tokens);
   }
 
   /// Replaces the values by those of the range's last node, or hands them on if they are the logits.
   void run(NodeRange range) {
     const bool gives_logits = range.end == std::ssize(graph_.nodes);
     const int chunk = std::clamp(options_.chunk, 1, longest_);
-    const CheckpointWeights weights(checkpoint_, pool_);
+    const EncodedWeights weights(
+        [&](const Tensor& tensor) { return TensorInput{source_of(checkpoint_, tensor)}; }, pool_);
     Executor executor(graph_, range, weights, *kernels_, {chunk, longest_});
     std::vector<float> logits(gives_logits ? static_cast<std::size_t>(chunk) * graph_.vocabulary() : 0);
 
@@ -72,19 +49,13 @@ class Pass {
   }
 
  private:
-  // Only the rows in use are read, so memory does not follow the vocabulary.
-  void embed(const std::vector<Token>& tokens) {
+  void start(const std::vector<Token>& tokens) {
     const Tensor& table = graph_.tensors[graph_.nodes.front().tensors[0]];
     const int sequence = static_cast<int>(values_.size());
     values_.emplace_back(tokens.size() * table.columns);
     const Rows embedded = rows(sequence);
     longest_ = std::max(longest_, embedded.count);
-    for (int i = 0; i < embedded.count; ++i) {
-      if (tokens[i] < 0 || tokens[i] >= table.rows) {
-        throw InputError("token id {} is outside the model's vocabulary of {}", tokens[i], table.rows);
-      }
-      checkpoint_.read(table.name, tokens[i], embedded[i]);
-    }
+    embed(table, source_of(checkpoint_, table), tokens, embedded);
     if (options_.tap) options_.tap(sequence, 0, 0, embedded);
   }
 

@@ -3,18 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "assay/exporters/quantization/stand_ins.h"
+
 namespace assay {
 namespace {
 
 // Other text reaches a little further than the calibration text did, and clipping costs more than a coarser
 // step.
 constexpr float value_headroom = 1.25F;
-
-/// Calibration sees the float model, which has no quantize nodes.
-const Node& unquantized(const Graph& graph, int node) {
-  while (graph.nodes[node].op == Op::quantize) node = graph.nodes[node].inputs[0];
-  return graph.nodes[node];
-}
 
 /// The int8 step of each channel of an attention's keys or values.
 std::vector<float> cache_scales(const Calibration& calibration, const Node& source) {
@@ -48,11 +44,11 @@ std::vector<TensorInput> gather_inputs(const Checkpoint& checkpoint, const Manif
   for (const Node& node : graph.nodes) {
     if (node.op == Op::linear && manifest.recipe.algorithm == "search") {
       inputs[node.tensors[0]].rounding.mean_square =
-          calibration->statistics_of(unquantized(graph, node.inputs[0])).mean_square;
+          calibration->statistics_of(graph.nodes[unquantized(graph, node.inputs[0])]).mean_square;
     }
     for (std::size_t i = 0; node.op == Op::attention && i < node.tensors.size(); ++i) {
       inputs[node.tensors[i]].source =
-          [scales = cache_scales(*calibration, unquantized(graph, node.inputs[i + 1]))](
+          [scales = cache_scales(*calibration, graph.nodes[unquantized(graph, node.inputs[i + 1])])](
               int, std::span<float> values) { std::ranges::copy(scales, values.begin()); };
     }
   }

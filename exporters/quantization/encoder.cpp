@@ -18,20 +18,6 @@ constexpr int slice_weights = 1 << 16;
 // Channels that the text left quiet still matter on other text, so each keeps this share of the mean.
 constexpr double importance_floor = 0.02;
 
-std::vector<float> importance_of(const Tensor& tensor, std::span<const float> mean_square) {
-  std::vector<float> importance(tensor.columns, 1);
-  if (mean_square.empty()) return importance;
-  const auto usable = [](float value) { return std::isfinite(value) && value >= 0; };
-  if (mean_square.size() != importance.size() || !std::ranges::all_of(mean_square, usable)) {
-    throw InputError("the calibration statistics for '{}' are not finite, or not this model's", tensor.name);
-  }
-  const double mean = std::accumulate(mean_square.begin(), mean_square.end(), 0.0) / tensor.columns;
-  if (mean == 0) return importance;
-  std::ranges::transform(mean_square, importance.begin(),
-                         [&](float value) { return value / mean + importance_floor; });
-  return importance;
-}
-
 /// NaN when any value is. Compared as integers, which the compiler can vectorize.
 float largest_magnitude(std::span<const float> values) {
   std::int32_t largest = 0;
@@ -50,6 +36,20 @@ void require_storable(const Tensor& tensor, float largest) {
 
 }  // namespace
 
+std::vector<float> importance_of(const Tensor& tensor, std::span<const float> mean_square) {
+  std::vector<float> importance(tensor.columns, 1);
+  if (mean_square.empty()) return importance;
+  const auto usable = [](float value) { return std::isfinite(value) && value >= 0; };
+  if (mean_square.size() != importance.size() || !std::ranges::all_of(mean_square, usable)) {
+    throw InputError("the calibration statistics for '{}' are not finite, or not this model's", tensor.name);
+  }
+  const double mean = std::accumulate(mean_square.begin(), mean_square.end(), 0.0) / tensor.columns;
+  if (mean == 0) return importance;
+  std::ranges::transform(mean_square, importance.begin(),
+                         [&](float value) { return value / mean + importance_floor; });
+  return importance;
+}
+
 RowSource source_of(const Checkpoint& checkpoint, const Tensor& tensor) {
   if (tensor.name == rope_tensor) {
     return [&](int, std::span<float> values) {
@@ -61,24 +61,30 @@ RowSource source_of(const Checkpoint& checkpoint, const Tensor& tensor) {
 
 void encode_tensor(const Tensor& tensor, const RowSource& source, const RoundingOptions& options,
                    ThreadPool& pool, const ByteSink& sink) {
+  const std::vector<float> importance = importance_of(tensor, options.mean_square);
+  const int slice_rows = static_cast<int>(round_up(slice_weights / tensor.columns + 1, PanelLayout::rows));
+  encode_rows(tensor, source, slice_rows, pool, sink, [&](int, auto weights, CodeRows& result) {
+    round_rows(tensor.scheme, options.algorithm, weights, importance, result);
+  });
+}
+
+void encode_rows(const Tensor& tensor, const RowSource& source, int slice_rows, ThreadPool& pool,
+                 const ByteSink& sink, const Rounder& round) {
   struct Slice {
     std::vector<float> weights;
     CodeRows rounded;
   };
   std::vector<Slice> slices(pool.threads());
-  const std::vector<float> importance = importance_of(tensor, options.mean_square);
-  const int step = static_cast<int>(round_up(slice_weights / tensor.columns + 1, PanelLayout::rows));
-
-  pool.for_each((tensor.rows + step - 1) / step, [&](int task, int thread) {
+  pool.for_each((tensor.rows + slice_rows - 1) / slice_rows, [&](int task, int thread) {
     auto& [weights, rounded] = slices[thread];
-    const int first = task * step;
-    weights.resize(static_cast<std::size_t>(std::min(step, tensor.rows - first)) * tensor.columns);
+    const int first = task * slice_rows;
+    weights.resize(static_cast<std::size_t>(std::min(slice_rows, tensor.rows - first)) * tensor.columns);
     source(first, weights);
     const float largest = largest_magnitude(weights);
     if (!std::isfinite(largest)) throw InputError("tensor '{}' holds NaN or infinity", tensor.name);
 
     if (tensor.scheme.quantized()) {
-      round_rows(tensor.scheme, options.algorithm, weights, importance, rounded);
+      round(first, weights, rounded);
       require_storable(tensor, largest_magnitude(rounded.scales));
       require_storable(tensor, largest_magnitude(rounded.offsets));
       pack_codes(tensor, first, rounded, sink);

@@ -20,6 +20,9 @@ struct RoundingOptions {
   std::span<const float> mean_square;  ///< Of each input channel, when calibrated.
 };
 
+/// How much the search heeds each column's error, given a mean square for each or for none.
+std::vector<float> importance_of(const Tensor& tensor, std::span<const float> mean_square);
+
 /// What encode_tensor() needs for one tensor.
 struct TensorInput {
   RowSource source;
@@ -30,5 +33,12 @@ struct TensorInput {
 /// called from several threads. Throws InputError, naming the tensor, rather than store anything non-finite.
 void encode_tensor(const Tensor& tensor, const RowSource& source, const RoundingOptions& options,
                    ThreadPool& pool, const ByteSink& sink);
+
+/// Chooses the codes for a slice of finite weights. Called from several threads.
+using Rounder = std::function<void(int first_row, std::span<const float> weights, CodeRows& result)>;
+
+/// The same with any way of rounding, in slices of a multiple of 16 rows.
+void encode_rows(const Tensor& tensor, const RowSource& source, int slice_rows, ThreadPool& pool,
+                 const ByteSink& sink, const Rounder& round);
 
 }  // namespace assay

@@ -56,6 +56,16 @@ void round_group(const Scheme& scheme, std::span<const float> weights, std::span
   run_job(scheme, Algorithm::search, 0, weights, importance, feedback, result);
 }
 
+std::vector<float> values_of(const Scheme& scheme, int columns, const CodeRows& rows) {
+  std::vector<float> values(rows.codes.size());
+  for (std::size_t group = 0, at = 0; at < values.size(); ++group) {
+    const GroupGrid grid = grid_of(scheme, rows, group);
+    const std::size_t end = std::min(at + scheme.group_width(columns), (at / columns + 1) * columns);
+    for (; at < end; ++at) values[at] = grid.value(rows.codes[at]);
+  }
+  return values;
+}
+
 std::uint8_t GroupGrid::nearest(float weight) const {
   const float steps = (weight - offset) / scale;
   const int last = (1 << scheme.bits) - 1;

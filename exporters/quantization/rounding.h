@@ -47,6 +47,9 @@ struct GroupGrid {
   std::uint8_t nearest(float weight) const;
 };
 
+/// The weights that the rows stand for.
+std::vector<float> values_of(const Scheme& scheme, int columns, const CodeRows& rows);
+
 /// `group` counts through all rows.
 inline GroupGrid grid_of(const Scheme& scheme, const CodeRows& rows, std::size_t group) {
   return {scheme, rows.scales[group], scheme.symmetric ? 0 : rows.offsets[group]};
