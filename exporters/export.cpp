@@ -1,15 +1,20 @@
 #include "assay/exporters/export.h"
 
 #include <algorithm>
+#include <random>
 
 #include "assay/backends/backends.h"
 #include "assay/exporters/activations/static_model.h"
+#include "assay/exporters/budget/budget.h"
+#include "assay/exporters/plan.h"
+#include "assay/exporters/quantization/gptq/gptq.h"
 #include "assay/exporters/special_tokens.h"
 #include "assay/exporters/tensor_inputs.h"
 #include "assay/runtime/error.h"
 #include "assay/runtime/platform/file.h"
 
 namespace assay {
+namespace fs = std::filesystem;
 namespace {
 
 /// Fills in the manifest's BOS and stop ids, and returns the tokenizer's file, which may be empty.
@@ -48,53 +53,71 @@ Settings provenance_of(const Checkpoint& checkpoint, const Calibration* calibrat
 
 /// Writes each tensor at its place among the weights, which begin at `start` in the file.
 void write_weights(const Checkpoint& checkpoint, const Manifest& manifest, const ExportOptions& options,
-                   const OutputFile& file, std::uint64_t start) {
+                   const OutputFile& file, std::uint64_t start, const fs::path& folder) {
+  const Graph& graph = manifest.graph;
   const std::vector<TensorInput> inputs = gather_inputs(checkpoint, manifest, options.calibration);
-  const auto total = static_cast<double>(manifest.graph.weight_bytes());
+  const auto sink_for = [&](const Tensor& tensor) -> ByteSink {
+    return [&](std::uint64_t offset, auto bytes) { file.write(start + tensor.offset + offset, bytes); };
+  };
   ThreadPool pool(options.threads);
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const Tensor& tensor = manifest.graph.tensors[i];
-    encode_tensor(tensor, inputs[i].source, inputs[i].rounding, pool, [&](std::uint64_t offset, auto bytes) {
-      file.write(start + tensor.offset + offset, bytes);
-    });
+  std::set<int> written;
+  if (manifest.recipe.algorithm == "gptq") {
+    const GptqOptions gptq{options.calibration->sequences, folder, options.progress};
+    written = encode_with_gptq(graph, inputs, gptq, pool, sink_for);
+  }
+  const auto total = static_cast<double>(graph.weight_bytes());
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    const Tensor& tensor = graph.tensors[i];
+    if (!written.contains(i))
+      encode_tensor(tensor, inputs[i].source, inputs[i].rounding, pool, sink_for(tensor));
     if (options.progress)
       options.progress("export", static_cast<double>(tensor.offset + tensor.bytes()) / total);
   }
 }
 
-ExportResult write_program(const Checkpoint& checkpoint, const ExportOptions& options, Manifest planned,
-                           const OutputFile& file) {
-  ExportResult result{std::move(planned)};
+/// Completes the result's manifest and size, and returns what comes before the weights in its file.
+std::string make_head(const Checkpoint& checkpoint, const ExportOptions& options, ExportResult& result) {
   Manifest& manifest = result.manifest;
   manifest.provenance.merge(provenance_of(checkpoint, options.calibration));
-  const std::string head = serialize_head(manifest, attach_tokenizer(checkpoint, options, result));
+  std::string head = serialize_head(manifest, attach_tokenizer(checkpoint, options, result));
   result.file_bytes = head.size() + manifest.graph.weight_bytes();
+  return head;
+}
 
+ExportResult write_program(const Checkpoint& checkpoint, const ExportOptions& options, Manifest planned,
+                           const OutputFile& file, const fs::path& folder) {
+  ExportResult result{std::move(planned)};
+  const std::string head = make_head(checkpoint, options, result);
   file.write(0, std::as_bytes(std::span(head)));
   // The last tensor may end in padding, which nothing else would write.
   const std::byte zero{};
   file.write(result.file_bytes - 1, {&zero, 1});
-  write_weights(checkpoint, manifest, options, file, head.size());
+  write_weights(checkpoint, result.manifest, options, file, head.size(), folder);
   return result;
 }
 
-std::uint64_t size_on_disk(const std::filesystem::path& path) {
+std::uint64_t size_on_disk(const fs::path& path) {
   if (!is_directory(path)) return file_size(path);
   std::uint64_t bytes = 0;
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(path)) {
+  for (const auto& entry : fs::recursive_directory_iterator(path)) {
     if (entry.is_regular_file()) bytes += entry.file_size();
   }
   return bytes;
 }
 
+Packager packager_of(const Recipe& recipe) {
+  const Backend& backend = find_backend(recipe.backend);
+  return backend.packager != nullptr ? backend.packager(recipe) : nullptr;
+}
+
 /// Writes the program, and from it the target's own file if it has one.
 ExportResult ship(const Checkpoint& checkpoint, const ExportOptions& options, Manifest planned,
-                  const std::filesystem::path& output) {
-  const Backend& backend = find_backend(options.recipe.backend);
-  const Packager package = backend.packager != nullptr ? backend.packager(options.recipe) : nullptr;
+                  const fs::path& output) {
+  const Packager package = packager_of(options.recipe);
   // A packager's input is never given a name, but it must share the disk that the user chose.
-  OutputFile file(package != nullptr ? std::filesystem::absolute(output).concat(".unpackaged") : output);
-  ExportResult result = write_program(checkpoint, options, std::move(planned), file);
+  OutputFile file(package != nullptr ? fs::absolute(output).concat(".unpackaged") : output);
+  ExportResult result =
+      write_program(checkpoint, options, std::move(planned), file, fs::absolute(output).parent_path());
   if (options.check) options.check(Program(file.draft()));
   if (package != nullptr) {
     std::ranges::move(package(Program(file.draft()), output, options.progress),
@@ -106,17 +129,44 @@ ExportResult ship(const Checkpoint& checkpoint, const ExportOptions& options, Ma
   return result;
 }
 
+/// Only its packager knows the size of a target's own file, so that takes a trial with plain rounding.
+std::uint64_t shipped_bytes(const Checkpoint& checkpoint, ExportOptions options, Manifest planned,
+                            fs::path output) {
+  if (packager_of(options.recipe) == nullptr) {
+    ExportResult result{std::move(planned)};
+    make_head(checkpoint, options, result);
+    return result.file_bytes;
+  }
+  planned.recipe.algorithm = "rtn";
+  options.check = nullptr;
+  output = fs::absolute(output).parent_path() / fmt::format(".assay-{:08x}.trial", std::random_device{}());
+  const std::uint64_t bytes = ship(checkpoint, options, std::move(planned), output).file_bytes;
+  fs::remove_all(output);
+  // The real algorithm's longer name may push the weights to the next page.
+  return bytes + 4096;
+}
+
 }  // namespace
 
 ExportResult export_program(const Checkpoint& checkpoint, const ExportOptions& options,
-                            const std::filesystem::path& output) {
-  Manifest planned = plan_export(checkpoint.config(), options.recipe);
-  if (planned.recipe.needs_calibration() && options.calibration == nullptr) {
+                            const fs::path& output) {
+  const Recipe recipe = plan_export(checkpoint.config(), options.recipe).recipe;
+  if (recipe.needs_calibration() && options.calibration == nullptr) {
     throw InputError("this recipe needs calibration text");
   }
-  if (planned.recipe.static_bits() == 0) return ship(checkpoint, options, std::move(planned), output);
-  const StaticModel model(checkpoint, options);
-  return ship(model.checkpoint(), model.options(), model.with_quantize_steps(std::move(planned)), output);
+  std::optional<StaticModel> static_model;
+  if (recipe.static_bits() > 0) static_model.emplace(checkpoint, options);
+  const Checkpoint& model = static_model ? static_model->checkpoint() : checkpoint;
+  const ExportOptions& resolved = static_model ? static_model->options() : options;
+
+  const auto plan = [&](const Schemes& chosen) {
+    Manifest planned = plan_export(checkpoint.config(), options.recipe, chosen);
+    return static_model ? static_model->with_quantize_steps(std::move(planned)) : planned;
+  };
+  const auto file_bytes = [&](Manifest planned) {
+    return shipped_bytes(model, resolved, std::move(planned), output);
+  };
+  return ship(model, resolved, plan_within_budget(model, resolved, {plan, file_bytes}), output);
 }
 
 }  // namespace assay

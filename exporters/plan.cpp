@@ -1,8 +1,9 @@
-// plan_export(): from a recipe to the scheme of each tensor.
+#include "assay/exporters/plan.h"
+
 #include <algorithm>
 
 #include "assay/backends/backends.h"
-#include "assay/exporters/export.h"
+#include "assay/exporters/budget/target.h"
 #include "assay/exporters/model/decoder.h"
 #include "assay/exporters/transforms/transforms.h"
 #include "assay/runtime/error.h"
@@ -43,7 +44,7 @@ Scheme table_scheme(const Recipe& recipe, bool tied) {
   return scheme;
 }
 
-void assign_schemes(Graph& graph, const Recipe& recipe, bool tied) {
+void assign_schemes(Graph& graph, const Recipe& recipe, bool tied, const Schemes& chosen) {
   const int table = graph.nodes.front().tensors[0];
   for (Tensor& tensor : graph.tensors) {
     if (tensor.name != rope_tensor) tensor.scheme.float_type = recipe.dtype;
@@ -55,6 +56,9 @@ void assign_schemes(Graph& graph, const Recipe& recipe, bool tied) {
   if (recipe.static_bits() > 0)
     graph.tensors[graph.nodes.back().tensors[0]].scheme = {.bits = 8, .float_type = recipe.dtype};
   graph.tensors[table].scheme = table_scheme(recipe, tied);
+  for (const Schemes& schemes : {pinned_schemes(graph, recipe), chosen}) {
+    for (const auto& [matrix, scheme] : schemes) graph.tensors[matrix].scheme = scheme;
+  }
   for (Tensor& tensor : graph.tensors) {
     Scheme& scheme = tensor.scheme;
     scheme.signed_scales = scheme.quantized() && scheme.symmetric &&
@@ -78,6 +82,10 @@ void assign_cache(Graph& graph, const Recipe& recipe) {
 }  // namespace
 
 Manifest plan_export(const ModelConfig& config, const Recipe& recipe) {
+  return plan_export(config, recipe, {});
+}
+
+Manifest plan_export(const ModelConfig& config, const Recipe& recipe, const Schemes& chosen) {
   const Backend& backend = find_backend(recipe.backend);
   if (const auto reason = backend.unsupported(recipe)) {
     throw InputError("cannot export {} for {}: {}", recipe.qmode, backend.name, *reason);
@@ -86,10 +94,12 @@ Manifest plan_export(const ModelConfig& config, const Recipe& recipe) {
   exported.tied = config.tied && !rotates_residual(recipe);
   Manifest manifest{.recipe = Recipe::parse(resolve_limits(recipe, config).settings()),
                     .graph = build_decoder(exported)};
-  assign_schemes(manifest.graph, manifest.recipe, exported.tied);
+  assign_schemes(manifest.graph, manifest.recipe, exported.tied, chosen);
   assign_cache(manifest.graph, manifest.recipe);
   backend.lower(manifest.graph, manifest.recipe);
   manifest.graph.validate();
+  // A target that is no size is refused now, not after calibrating.
+  size_target(manifest.recipe, manifest.graph);
   return manifest;
 }
 

@@ -17,6 +17,14 @@ constexpr int block_scale_steps = 16;
 
 }  // namespace
 
+std::vector<std::string> qmode_names() {
+  std::vector<std::string> names{"none", "int8", "8da4w", "8da4nl", "4w",
+                                 "8a8w", "8a4w", "16a8w", "16a4w",  "16a4w_block"};
+  for (int bits = 1; bits <= 8; ++bits) names.push_back(fmt::format("torchao:8da{}w", bits));
+  for (int bits = 1; bits <= 7; ++bits) names.push_back(fmt::format("torchao:fpa{}w", bits));
+  return names;
+}
+
 Qmode parse_qmode(const std::string& name, int group) {
   if (name == "none") return {};
   if (name == "int8") return {{.bits = 8}};
