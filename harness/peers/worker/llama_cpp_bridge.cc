@@ -6,6 +6,11 @@
 #include <llama.h>
 
 #include <cstdio>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <unordered_map>
+#include <vector>
 
 namespace {
 
@@ -13,6 +18,25 @@ namespace {
 llama_context* context = nullptr;
 llama_batch batch;
 int vocabulary = 0;
+
+using Observer = void (*)(const char* weight, const float* inputs, int tokens, int columns);
+Observer observer = nullptr;
+
+/// By weight, the mean square of each of its inputs.
+std::unordered_map<std::string, std::vector<float>> importance;
+
+constexpr auto set_importance = [](auto& parameters) {
+  using Entry = std::remove_cvref_t<std::remove_pointer_t<decltype(parameters.imatrix)>>;
+  if constexpr (std::is_void_v<Entry>) {
+    parameters.imatrix = &importance;
+  } else {
+    static std::vector<Entry> entries;
+    for (const auto& [name, values] : importance)
+      entries.push_back({name.c_str(), values.data(), values.size()});
+    entries.emplace_back();
+    parameters.imatrix = entries.data();
+  }
+};
 
 constexpr auto set_repacking = [](auto& parameters, bool on) {
   if constexpr (requires { parameters.repack_tensors; }) {
@@ -43,6 +67,16 @@ void log_problems(ggml_log_level level, const char* text, void* /*data*/) {
   if (level == GGML_LOG_LEVEL_WARN || level == GGML_LOG_LEVEL_ERROR) std::fputs(text, stderr);
 }
 
+/// Shows the observer the input of each layer's products, which are those that llama-imatrix collects.
+bool watch(ggml_tensor* result, bool only_asking, void* /*data*/) {
+  if (only_asking)
+    return result->op == GGML_OP_MUL_MAT && std::string_view(result->src[0]->name).starts_with("blk.");
+  const ggml_tensor* input = result->src[1];
+  observer(result->src[0]->name, static_cast<const float*>(input->data), static_cast<int>(input->ne[1]),
+           static_cast<int>(input->ne[0]));
+  return true;
+}
+
 void start() {
   llama_log_set(log_problems, nullptr);
   llama_backend_init();
@@ -50,14 +84,23 @@ void start() {
 
 }  // namespace
 
-// Each function but the last returns 0 on failure.
+// Each function that returns an int returns 0 on failure.
 extern "C" {
+
+/// Comes before bridge_load().
+void bridge_observe(Observer function) { observer = function; }
+
+/// Comes before bridge_quantize().
+void bridge_weigh(const char* weight, const float* mean_squares, int columns) {
+  importance[weight].assign(mean_squares, mean_squares + columns);
+}
 
 int bridge_quantize(const char* from, const char* to, int file_type, int threads) {
   start();
   llama_model_quantize_params parameters = llama_model_quantize_default_params();
   parameters.ftype = static_cast<llama_ftype>(file_type);
   parameters.nthread = threads;
+  if (!importance.empty()) set_importance(parameters);
   return llama_model_quantize(from, to, &parameters) == 0;
 }
 
@@ -78,6 +121,7 @@ int bridge_load(const char* path, int threads, int tokens, int batch_tokens, int
   running.n_threads = running.n_threads_batch = threads;
   running.type_k = running.type_v = int8_cache ? GGML_TYPE_Q8_0 : GGML_TYPE_F16;
   set_flash_attention(running, flash_attention);
+  if (observer != nullptr) running.cb_eval = watch;
   context = llama_init_from_model(model, running);
   if (context == nullptr) return 0;
 

@@ -3,11 +3,13 @@
 import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from conversation import Message, Settings, Skipped
 from llama_cpp_build import LlamaCppBuild
 from llama_cpp_convert import convert
+from llama_cpp_importance import ImportanceMatrix, use_importance
 from stages import Logits, Peer, Session
 
 FLOAT_FORMATS = {"fp32": "F32", "fp16": "F16", "bf16": "BF16"}
@@ -50,11 +52,28 @@ class LlamaCpp(Peer):
             raise Skipped('llama.cpp has no format like this recipe; name one with axis("format", {"Q4_K_M"})')
         return NEAREST_FORMATS[self.qmode]
 
+    def calibrate(self, model: Path, tokens: list[int], output: Path) -> None:
+        # Every build's cells share the result, and a fork may fuse products, so the installed one collects it.
+        build = LlamaCppBuild("")
+        bridge = build.bridge()
+        importance = ImportanceMatrix(bridge)
+        with TemporaryDirectory(dir=output.parent) as scratch:
+            converted = Path(scratch, "float.gguf")
+            convert(build.tree, model, converted, "f16", self.threads)
+            session = _Session(bridge, converted, self)
+            for start in range(0, len(tokens), self.context):
+                session.rewind(0)
+                # The last layer runs only for the tokens whose logits are wanted.
+                list(session.logits(tokens[start : start + self.context]))
+        importance.save(output)
+
     def exporter(self) -> Callable[[Path, Path], Message]:
         file_format = self._file_format()
         file_type = self.build.file_type(file_format)
         is_float = file_format in FLOAT_FORMATS.values()
         bridge = self.build.bridge()
+        if self.calibration:
+            use_importance(bridge, self.calibration)
         converting = self.build if self.own_converter else LlamaCppBuild("")
 
         def export(model: Path, folder: Path) -> Message:
@@ -70,7 +89,6 @@ class LlamaCpp(Peer):
 
     def loader(self) -> tuple[Callable[[Path], Session], Message]:
         bridge = self.build.bridge()
-        bridge.bridge_logits.restype = ctypes.POINTER(ctypes.c_float)
         chosen = {
             "flash_attention": "on" if self.flash_attention else "off",
             "repack": "on" if self.repack else "off",
@@ -83,6 +101,7 @@ class LlamaCpp(Peer):
 class _Session(Session):
     def __init__(self, bridge: ctypes.CDLL, program: Path, peer: LlamaCpp) -> None:
         self._bridge = bridge
+        bridge.bridge_logits.restype = ctypes.POINTER(ctypes.c_float)
         self._batch = min(peer.batch, peer.context)
         self._position = 0
         self._vocabulary = bridge.bridge_load(
