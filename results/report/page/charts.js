@@ -126,6 +126,12 @@ function frontier(points, higherX) {
     .filter(({ y }) => y < lowest && ((lowest = y), true));
 }
 
+/** What a cell's colour stands for. A format of llama.cpp's is no qmode, and an imported cell has only its name. */
+function familyOf({ name, settings }) {
+  if (settings.format) return settings.backend;
+  return settings.qmode ?? (name.includes("/") ? name.split("/")[0] : "cells");
+}
+
 function tradeOffChart(shown, accuracy, cost) {
   // A float cell's KL is about 0, which has no place on a log axis.
   const lowest = metrics[accuracy].absoluteFloor / 10;
@@ -133,10 +139,9 @@ function tradeOffChart(shown, accuracy, cost) {
     .map((cell) => ({ x: latestValue(cell, cost), y: Math.max(lowest, latestValue(cell, accuracy)), cell }))
     .filter(({ x, y }) => Number.isFinite(x) && Number.isFinite(y));
   if (points.length === 0) return null;
-  const qmodeOf = (cell) => cell.settings.qmode ?? "cells";
-  const qmodes = distinct(shown, qmodeOf);
-  const datasets = [...groupBy(points, ({ cell }) => qmodeOf(cell))].map(([label, group]) => {
-    const place = qmodes.indexOf(label);
+  const families = distinct(shown, familyOf);
+  const datasets = [...groupBy(points, ({ cell }) => familyOf(cell))].map(([label, group]) => {
+    const place = families.indexOf(label);
     const colour = palette[place % palette.length];
     const pointStyle = ["circle", "rectRot", "triangle"][Math.floor(place / palette.length) % 3];
     return { label, data: group, backgroundColor: `${colour}b0`, borderColor: colour, pointStyle, pointRadius: points.length > 150 ? 3 : 4.5, clip: false };
