@@ -1,4 +1,4 @@
-set(optional "^(vulkan|qnn|coreml)/")
+set(optional "^(executorch|vulkan|qnn|coreml)/")
 if(XNNPACK_FOUND)
   assay_sources(sources EXCLUDE "${optional}|xnnpack/(absent|page_break)")
 else()
@@ -15,6 +15,8 @@ endif()
 set_source_files_properties(cpu/attention.cpp cpu/kv_cache.cpp xnnpack/kernels.cpp PROPERTIES COMPILE_OPTIONS -O3)
 # Otherwise an unrelated change moves these kernels across cache lines, which can shift a decode step by 2%.
 target_compile_options(assay_backends PRIVATE -falign-functions=64)
+
+include(executorch/executorch.cmake)
 
 # Each adds its sources, or a stand-in that says what the build lacks.
 include(vulkan/vulkan.cmake)

@@ -15,6 +15,8 @@ int default_context(const Recipe& recipe) {
   // On Core ML and QNN the cache has a fixed size, and every step reads all of it.
   if ((recipe.backend == "coreml" || recipe.backend == "qnn") && recipe.kv != KvMode::off) return 1024;
   if (recipe.backend == "qnn") return 128;
+  // ExecuTorch allocates the whole cache on loading.
+  if (recipe.settings().contains("container")) return 2048;
   // A cache costs memory only as it fills. Without one every call runs the whole sequence, padded if static.
   if (recipe.kv != KvMode::off) return 8192;
   return recipe.dynamic_shapes ? 2048 : 128;

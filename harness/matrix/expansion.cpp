@@ -39,6 +39,8 @@ void collapse_recipe(Cell& cell) {
   erase_if_equal(cell.settings, "embedding", "none");
   erase_if_equal(cell.settings, "shapes", "dynamic");
   erase_if_equal(cell.settings, "algorithm", Recipe{}.algorithm);
+  erase_if_equal(cell.settings, "exporter", "export_llama");
+  if (cell.worker.empty() && recipe.backend != "executorch") cell.settings.erase("exporter");
   if (cell.number("threads") == 0) cell.settings.erase("threads");
 
   int tokens = cell.number("calibration_tokens");
@@ -58,7 +60,7 @@ void collapse_recipe(Cell& cell) {
 void collapse_program(Cell& cell, const Peer& peer) {
   cell.settings["backend"] = peer.backend;
   for (const char* key : {"qmode", "group_size", "dtype", "embedding", "shapes", "algorithm", "format",
-                          "calibration_tokens", "calibration_file"}) {
+                          "exporter", "calibration_tokens", "calibration_file"}) {
     cell.settings.erase(key);
   }
   if (peer.backend != "llama.cpp") cell.settings.erase("kv");

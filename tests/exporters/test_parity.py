@@ -300,8 +300,8 @@ def test_executorch_commands_run_as_typed(assay, backend, tmp_path):
     )
     generate = 'generate --model_path=llama3.pte --tokenizer_path=tokenizer.model --prompt="Once upon a time,"'
 
-    exported = assay(*shlex.split(export), cwd=tmp_path)
-    assert "own format" in exported.stdout + exported.stderr
+    assay(*shlex.split(export), cwd=tmp_path)
+    assert (tmp_path / "llama3.pte").read_bytes()[4:8] == b"ET12"
     assert (tmp_path / "llama3.pte").stat().st_size < 0.4 * (tmp_path / "consolidated.00.pth").stat().st_size
     generated = assay(*shlex.split(generate), cwd=tmp_path)
     observed = json.loads(generated.stdout.rpartition("PyTorchObserver")[2])

@@ -105,8 +105,8 @@ void print_notes(const ExportFlags& flags, const ExportResult& result, const fs:
   if (flags.group_size && !recipe.settings().contains("group_size")) {
     note(fmt::format("--group_size has no effect: qmode {} has no groups", recipe.qmode));
   }
-  if (output.extension() == ".pte") {
-    note(fmt::format("{} is in Assay's own format: `assay generate` runs it, and ExecuTorch cannot",
+  if (output.extension() == ".pte" && !recipe.settings().contains("container")) {
+    note(fmt::format("{} is in Assay's own format, which ExecuTorch cannot load; for that, export with -X",
                      output.string()));
   }
 }

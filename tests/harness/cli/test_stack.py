@@ -79,7 +79,7 @@ def test_executorchs_commands_run_as_typed(assay, result, model, tmp_path):
         --metadata '{"get_bos_id":0, "get_eos_id":7}' --embedding-quantize 4,32 --output_name=llama3.pte"""
     exported = assay("export", "--model", "llama3", "--checkpoint", model, *shlex.split(flags), cwd=tmp_path)
     assert "bits per weight" in exported.stdout
-    assert "Assay's own format" in exported.stderr
+    assert (tmp_path / "llama3.pte").read_bytes()[4:8] == b"ET12"
 
     facts = result("inspect", tmp_path / "llama3.pte")
     expected = {"backend": "xnnpack", "qmode": "8da4w", "group_size": "128", "embedding": "4,32", "kv": "kv"}
