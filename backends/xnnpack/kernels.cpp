@@ -38,7 +38,7 @@ int padded_columns(const Tensor& matrix) {
 struct IntegerRows {
   IntegerRows(const Tensor& matrix, const std::byte* data, int first, int count, bool nibbles) {
     const std::size_t columns = padded_columns(matrix);
-    const auto shift = static_cast<std::uint8_t>((nibbles ? 8 : 0) - matrix.scheme.zero_code());
+    const auto shift = static_cast<std::uint8_t>((nibbles ? 8 : 0) + matrix.scheme.level(0));
     codes.resize(count * (nibbles ? columns / 2 : columns) + XNN_EXTRA_BYTES);
     CodeRows row;
     for (std::size_t i = 0; i < static_cast<std::size_t>(count); ++i) {

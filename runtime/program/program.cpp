@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "assay/runtime/error.h"
+#include "assay/runtime/program/container.h"
 #include "assay/runtime/program/layout.h"
 #include "assay/runtime/program/manifest_codec.h"
 
@@ -18,7 +19,6 @@ static_assert(std::endian::native == std::endian::little, "programs are mapped, 
 
 constexpr std::array<char, 8> signature{'A', 'S', 'S', 'A', 'Y', 'P', 'R', 'G'};
 constexpr std::uint64_t format_version = 1;
-constexpr std::size_t weights_alignment = 4096;
 
 struct Header {
   std::array<char, 8> signature;
@@ -30,6 +30,28 @@ struct Header {
 };
 
 std::uint64_t checksum(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
+/// The program of ours that a .pte holds, or any other file whole.
+std::string_view unwrap(std::string_view file) {
+  PteHeader header;
+  if (file.size() < sizeof header) return file;
+  std::memcpy(&header, file.data(), sizeof header);
+  if (header.identifier != PteHeader{}.identifier) return file;
+
+  const bool has_sizes =
+      header.extension == PteHeader{}.extension && header.extension_bytes >= PteHeader{}.extension_bytes;
+  if (has_sizes && (header.segments_offset > file.size() ||
+                    header.segment_bytes != file.size() - header.segments_offset)) {
+    throw InputError("expected {} bytes, found {}", header.segments_offset + header.segment_bytes,
+                     file.size());
+  }
+  if (!has_sizes || header.segments_offset % weights_alignment != 0 ||
+      !file.substr(header.segments_offset).starts_with({signature.data(), signature.size()})) {
+    throw InputError(
+        "an ExecuTorch program that `assay export` did not write; a matrix can measure it as a model");
+  }
+  return file.substr(header.segments_offset);
+}
 
 Header read_header(std::string_view file) {
   Header header{};
@@ -62,7 +84,7 @@ void check_placement(const std::string& name, std::uint64_t offset, std::uint64_
 
 Program::Program(const std::filesystem::path& path) : file_(path) {
   try {
-    const std::string_view file(file_.as<char>(), file_.size());
+    const std::string_view file = unwrap({file_.as<char>(), file_.size()});
     const Header header = read_header(file);
     const std::string_view encoded = file.substr(sizeof header, header.manifest_bytes);
     if (checksum(encoded) != header.manifest_hash) throw InputError("its manifest is damaged");
@@ -70,7 +92,7 @@ Program::Program(const std::filesystem::path& path) : file_(path) {
     DecodedManifest decoded = decode_manifest(encoded);
     manifest_ = std::move(decoded.manifest);
     tokenizer_ = decoded.tokenizer;
-    weights_ = file_.data() + header.weights_offset;
+    weights_ = reinterpret_cast<const std::byte*>(file.data()) + header.weights_offset;
     const std::uint64_t weight_bytes = file.size() - header.weights_offset;
     for (const Tensor& tensor : graph().tensors) {
       if (tensor.stored) check_placement(tensor.name, tensor.offset, tensor.bytes(), weight_bytes);
@@ -105,6 +127,10 @@ std::string serialize_head(Manifest& manifest, std::string_view tokenizer) {
     attachment.offset = round_up(weight_bytes, weights_alignment);
     weight_bytes = attachment.offset + attachment.bytes;
   }
+  return encode_head(manifest, tokenizer, weight_bytes);
+}
+
+std::string encode_head(const Manifest& manifest, std::string_view tokenizer, std::uint64_t weight_bytes) {
   const std::string encoded = encode_manifest(manifest, tokenizer);
   const std::uint64_t weights_offset = round_up(sizeof(Header) + encoded.size(), weights_alignment);
   const Header header{signature,         format_version, encoded.size(),
