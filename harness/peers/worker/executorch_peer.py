@@ -48,7 +48,12 @@ class ExecuTorch(Peer):
         # A call takes one token fewer than the exporter's max_seq_length.
         self.max_seq_length = min(settings.count("max_seq_len", 512) + 1, self.context)
         settings.take("build")
-        settings.refuse_the_rest()
+        self.exported_by = settings.take("exporter", "export_llama")
+        if self.exported_by not in ("export_llama", "assay"):
+            raise ValueError(f"exporter must be export_llama or assay, not '{self.exported_by}'")
+        # Assay's exporter takes more settings, and refuses those that it does not know.
+        if self.exported_by == "export_llama":
+            settings.refuse_the_rest()
         try:
             self.package = metadata.distribution("executorch")
         except metadata.PackageNotFoundError:
@@ -80,6 +85,8 @@ class ExecuTorch(Peer):
         return flags
 
     def exporter(self) -> Callable[[Path, Path], Message]:
+        if self.exported_by == "assay":
+            raise ValueError("Assay's own worker exports this cell")
         flags = self._flags()
 
         def export(model: Path, folder: Path) -> Message:

@@ -1,6 +1,5 @@
 """A .pte program in ExecuTorch's runtime. Importing this takes seconds."""
 
-import importlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,9 +9,10 @@ from conversation import Skipped
 from executorch.extension.pybindings import portable_lib
 from stages import Logits, Session
 
-# These register kernels with the runtime, so they must come after it.
-importlib.import_module("executorch.extension.llm.custom_ops.custom_ops")
-importlib.import_module("executorch.kernels.quantized")
+# These register kernels with the runtime. The modules that wrap them would also import PyTorch's whole compiler.
+for folder in ("extension/llm/custom_ops", "kernels/quantized"):
+    (library,) = Path(portable_lib.__file__).parents[2].glob(f"{folder}/*_ops_aot_lib.*")
+    torch.ops.load_library(library)  # type: ignore[no-untyped-call]
 
 
 def use_threads(threads: int) -> None:
@@ -25,11 +25,11 @@ class ExecuTorchSession(Session):
         self._position = 0
         if not self._metadata("use_kv_cache", False):
             raise Skipped("only a program with a KV cache can be measured; export it with -kv")
-        longest_call = self._metadata("get_max_seq_len", 2)
-        held = self._metadata("get_max_context_len", longest_call)
+        held = self._metadata("get_max_context_len", self._metadata("get_max_seq_len", 2))
         if held < context:
             raise Skipped(f"the program holds {held} tokens, and the workload needs {context}")
-        self._batch = longest_call - 1 if self._metadata("enable_dynamic_shape", False) else 1
+        # The metadata will not do: export_llama's programs take one token fewer than it says.
+        self._batch: int = self._module.method_meta("forward").input_tensor_meta(0).sizes()[1]
 
     def _metadata(self, name: str, absent: int) -> int:
         return int(self._module.run_method(name, ())[0]) if name in self._module.method_names() else absent
