@@ -126,8 +126,11 @@ class Rewriter {
   }
 
   /// A node of the new graph that holds `value` on the grid, if there is one.
-  int on_grid(int value, const Grid& grid, std::string name) {
-    if (grid == Grid{} || (nodes_[value].op == Op::quantize && nodes_[value].grid == grid)) return value;
+  int on_grid(int value, Grid grid, std::string name) {
+    if (grid == Grid{}) return value;
+    // A target whose other values are fp16 keeps its scales so too.
+    if (!wide_steps_) grid.scale = round_to(DType::fp16, std::clamp(grid.scale, 0x1p-24F, 65504.0F));
+    if (nodes_[value].op == Op::quantize && nodes_[value].grid == grid) return value;
     return append({.op = Op::quantize,
                    .name = std::move(name),
                    .width = nodes_[value].width,
