@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "assay/backends/coreml/coreml.h"
 #include "assay/harness/installation.h"
 #include "assay/harness/supervision/command.h"
 #include "assay/runtime/hash.h"
@@ -17,21 +18,28 @@ namespace {
 
 fs::path worker_folder() { return data_folder() / "peer_worker"; }
 
-/// Where scripts/install_peer.sh puts it. It is no cache that may be emptied, so it ignores ASSAY_CACHE.
-fs::path installed_python() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  if (cache != nullptr && *cache != '\0') return fs::path(cache) / "assay/venv/bin/python";
-  return home != nullptr ? fs::path(home) / ".cache/assay/venv/bin/python" : fs::path();
+bool is_coreml(const Cell& cell) { return cell.setting("backend") == coreml_backend.name; }
+
+std::string installer_for(const Cell& cell) {
+  return is_coreml(cell) ? "scripts/install_coreml.sh" : "scripts/install_peer.sh " + cell.setting("backend");
 }
 
-/// A build of ExecuTorch is a Python environment. One of llama.cpp needs Python only for its converter.
+/// Where the installer puts it. It is no cache that may be emptied, so it ignores ASSAY_CACHE.
+fs::path installed_python(const Cell& cell) {
+  const fs::path python = fs::path("assay") / (is_coreml(cell) ? "coreml" : "venv") / "bin/python";
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  if (cache != nullptr && *cache != '\0') return fs::path(cache) / python;
+  return home != nullptr ? fs::path(home) / ".cache" / python : fs::path();
+}
+
+/// A build is a Python environment, except one of llama.cpp, which needs Python only for its converter.
 fs::path python_for(const Cell& cell) {
   if (const fs::path build = cell.setting("build");
-      !build.empty() && cell.setting("backend") == "executorch") {
+      !build.empty() && cell.setting("backend") != "llama.cpp") {
     return build / "bin/python";
   }
-  const fs::path installed = installed_python();
+  const fs::path installed = installed_python(cell);
   return fs::exists(installed) ? installed : "python3";
 }
 
@@ -51,7 +59,7 @@ std::optional<Settings> own_export_settings(const Cell& cell) {
   if (!is_peer_cell(cell)) return std::nullopt;
   Settings settings = cell.worker_settings();
   settings.erase("build");
-  if (cell.setting("backend") == "coreml") return settings;
+  if (is_coreml(cell)) return settings;
   if (cell.setting("exporter") != "assay") return std::nullopt;
   settings.erase("exporter");
   settings["backend"] = "xnnpack";
@@ -78,6 +86,8 @@ std::vector<std::string> peer_command(const Cell& cell) {
 }
 
 PeerBuild find_peer_build(const Cell& cell, const fs::path& directory) {
+  if (const auto absence = coreml_backend.unsupported({}); absence && is_coreml(cell))
+    return {.description = *absence};
   Launch launch{.command = peer_command(cell), .directory = directory};
   launch.command.emplace_back("--describe");
   const CommandResult result = run_command(launch);
@@ -85,7 +95,7 @@ PeerBuild find_peer_build(const Cell& cell, const fs::path& directory) {
 
   const std::string cause = result.log.empty() ? result.ending : last_line(result.log);
   if (!cell.setting("build").empty()) return {.description = cause};
-  return {.description = fmt::format("{}; run scripts/install_peer.sh {}", cause, cell.setting("backend"))};
+  return {.description = fmt::format("{}; run {}", cause, installer_for(cell))};
 }
 
 std::string peer_worker_hash() {

@@ -18,7 +18,8 @@ struct Peer {
   std::string_view extension;  ///< Of its programs.
 };
 
-inline constexpr std::array peers{Peer{"executorch", ".pte"}, Peer{"llama.cpp", ".gguf"}};
+inline constexpr std::array peers{Peer{"executorch", ".pte"}, Peer{"llama.cpp", ".gguf"},
+                                  Peer{"coreml", ".mlpackage"}};
 
 /// Whether the peers' worker measures this cell.
 bool is_peer_cell(const Cell& cell);

@@ -5,11 +5,12 @@ import os
 import sys
 
 from conversation import Message, Settings, Skipped, Stage, serve
+from coreml_peer import CoreMl
 from executorch_peer import ExecuTorch
 from llama_cpp_peer import LlamaCpp
 from stages import Peer, open_stage
 
-PEERS: dict[str, type[Peer]] = {"executorch": ExecuTorch, "llama.cpp": LlamaCpp}
+PEERS: dict[str, type[Peer]] = {"executorch": ExecuTorch, "llama.cpp": LlamaCpp, "coreml": CoreMl}
 
 
 def main() -> None:

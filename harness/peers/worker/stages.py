@@ -1,5 +1,7 @@
 """Export, accuracy and timing, measured as Assay's own worker measures them."""
 
+import resource
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -34,6 +36,9 @@ class Session(ABC):
 class Peer(ABC):
     """One build of an outside engine, with a cell's settings. It raises Skipped when the build is absent."""
 
+    emulator = ""
+    """What stands in for the engine on this machine, if anything does. Only accuracy is then measured."""
+
     def __init__(self, settings: Settings) -> None:
         settings.take("backend")
         settings.take("checkpoint")
@@ -59,6 +64,10 @@ class Peer(ABC):
     @abstractmethod
     def exporter(self) -> Callable[[Path, Path], Message]:
         """Converts a checkpoint's folder into "program" in an empty folder, and gives the settings that it chose."""
+
+    def install(self, program: Path) -> Path:
+        """Does to a program what building an application would, which is not timed. Gives what is then loaded."""
+        return program
 
     @abstractmethod
     def loader(self) -> tuple[Callable[[Path], Session], Message]:
@@ -107,12 +116,15 @@ def _score(session: Session, request: Message) -> Message:
 
 
 def _memory_bytes(field: str) -> int:
+    if sys.platform == "darwin":
+        # Only the peak is to be had, and it is in bytes.
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     lines = Path("/proc/self/status").read_text().splitlines()
     return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field + ":"))
 
 
 class _Timing:
-    def __init__(self, load: Callable[[Path], Session], request: Message) -> None:
+    def __init__(self, load: Callable[[Path], Session], program: Path, request: Message) -> None:
         tokens = request["tokens"]
         self.depth = request.get("depth", 0)
         end = len(tokens) - request.get("generate", 0)
@@ -123,7 +135,7 @@ class _Timing:
         # An application that embeds the engine has no Python in it.
         self.interpreter_bytes = _memory_bytes("VmRSS")
         start = perf_counter()
-        self.session = load(Path(request["files"]["program"]))
+        self.session = load(program)
         loading = perf_counter() - start
         self.session.feed(tokens[: self.depth])
         self.launch_metrics = {"load_ms": 1000 * loading, "ttft_ms": 1000 * (loading + self._prefill())}
@@ -175,9 +187,16 @@ def open_stage(peer: Peer, request: Message) -> tuple[Stage, Message]:
     if request["stage"] not in ("accuracy", "timing"):
         raise Skipped(f"this engine's worker has no {request['stage']} stage")
 
+    if request["stage"] == "timing" and peer.emulator:
+        raise Skipped(f"{peer.emulator} only emulates the engine on this machine, so there is nothing to time")
+
+    program = peer.install(files["program"])
     load, chosen = peer.loader()
     if request["stage"] == "accuracy":
-        session = load(files["program"])
-        return _only("score", lambda asked: _score(session, asked)), {"settings": echo | chosen}
-    timing = _Timing(load, request)
+        session = load(program)
+        reply: Message = {"settings": echo | chosen}
+        if peer.emulator:
+            reply = {"settings": echo | chosen | {"timing": "none"}, "emulator": peer.emulator}
+        return _only("score", lambda asked: _score(session, asked)), reply
+    timing = _Timing(load, program, request)
     return _only("sample", timing.sample), {"settings": echo | chosen, "metrics": timing.launch_metrics}
