@@ -141,7 +141,7 @@ class Translation {
 
   Value quantize(const Value& x, const Grid& grid) {
     const bool is_signed = program_.recipe().option("coreml_activations") == "int8";
-    return b_.round_to_codes(x, std::max(grid.scale, least_half),
+    return b_.round_to_codes(x, grid.scale,
                              is_signed ? byte_constant(Element::int8, grid.zero_point - 128)
                                        : byte_constant(Element::uint8, grid.zero_point));
   }
