@@ -81,6 +81,16 @@ void assign_cache(Graph& graph, const Recipe& recipe) {
   }
 }
 
+/// A resolved recipe drops what means nothing to it, which here would give a far larger file than was asked
+/// for.
+void require_integer_weights(const Recipe& recipe) {
+  for (const char* key : {"precision", "target_size", "target_bits"}) {
+    if (!recipe.option(key).empty() && !recipe.linear_scheme().quantized()) {
+      throw InputError("{} needs a qmode that quantizes, such as 8da4nl", key);
+    }
+  }
+}
+
 }  // namespace
 
 Manifest plan_export(const ModelConfig& config, const Recipe& recipe) {
@@ -92,6 +102,7 @@ Manifest plan_export(const ModelConfig& config, const Recipe& recipe, const Sche
   if (const auto reason = backend.unsupported(recipe)) {
     throw InputError("cannot export {} for {}: {}", recipe.qmode, backend.name, *reason);
   }
+  require_integer_weights(recipe);
   ModelConfig exported = config;
   exported.tied = config.tied && !rotates_residual(recipe);
   Manifest manifest{.recipe = Recipe::parse(resolve_limits(recipe, config).settings()),

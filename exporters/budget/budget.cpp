@@ -66,7 +66,7 @@ std::vector<Offer> sizes_in(const Menu& menu) {
 
 /// KL is taken to grow as the weighted squared error does, which a few of the matrix's rows show.
 void expect_losses(const Checkpoint& checkpoint, const Menu& menu, const Sensitivity& sensitivity,
-                   std::vector<Offer>& offers) {
+                   std::vector<Offer>& offers, ThreadPool& pool) {
   const Tensor& matrix = menu.lowered.front();
   const std::size_t columns = matrix.columns;
   const int count = std::min(matrix.rows, 32);
@@ -75,8 +75,8 @@ void expect_losses(const Checkpoint& checkpoint, const Menu& menu, const Sensiti
     checkpoint.read(matrix.name, i * (matrix.rows / count), std::span(rows).subspan(i * columns, columns));
   const std::vector<float> importance = importance_of(matrix, sensitivity.mean_square);
 
-  CodeRows codes;
   const auto error_of = [&](const Scheme& scheme) {
+    CodeRows codes;
     round_rows(scheme, Algorithm::search, rows, importance, codes);
     const std::vector<float> rounded = values_of(scheme, matrix.columns, codes);
     double total = 1e-30;
@@ -87,8 +87,8 @@ void expect_losses(const Checkpoint& checkpoint, const Menu& menu, const Sensiti
     return total;
   };
   const double kl_per_error = sensitivity.kl / error_of(probe_scheme());
-  for (std::size_t i = 0; i < offers.size(); ++i)
-    offers[i].loss = kl_per_error * error_of(menu.lowered[i].scheme);
+  pool.for_each(static_cast<int>(offers.size()),
+                [&](int i, int) { offers[i].loss = kl_per_error * error_of(menu.lowered[i].scheme); });
 }
 
 }  // namespace
@@ -129,9 +129,8 @@ Manifest plan_within_budget(const Checkpoint& checkpoint, const ExportOptions& o
   ThreadPool pool(options.threads);
   const auto found =
       measure_sensitivity(checkpoint, usual.graph, options.calibration->sequences, pool, options.progress);
-  pool.for_each(static_cast<int>(menus.size()), [&](int i, int) {
-    expect_losses(checkpoint, menus[i], found.at(menus[i].matrix), offers[i]);
-  });
+  for (std::size_t i = 0; i < menus.size(); ++i)
+    expect_losses(checkpoint, menus[i], found.at(menus[i].matrix), offers[i], pool);
 
   // A target's own file may grow faster than the weights do, as when it holds a tied table twice.
   const std::uint64_t room = target->bytes - least.bytes;

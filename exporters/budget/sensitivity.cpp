@@ -1,15 +1,14 @@
 #include "assay/exporters/budget/sensitivity.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "assay/backends/cpu/executor.h"
 #include "assay/backends/native/native.h"
+#include "assay/exporters/budget/head_divergence.h"
 #include "assay/exporters/quantization/encoded_weights.h"
 #include "assay/exporters/quantization/stand_ins.h"
 #include "assay/runtime/error.h"
-#include "assay/runtime/generation/softmax.h"
 
 namespace assay {
 namespace {
@@ -59,6 +58,7 @@ class Prober {
   Prober(const Checkpoint& checkpoint, Graph graph, std::span<const std::vector<Token>> sequences,
          ThreadPool& pool)
       : checkpoint_(checkpoint),
+        pool_(pool),
         graph_(std::move(graph)),
         sample_(sample_of(sequences)),
         length_(static_cast<int>(sample_[0].size())),
@@ -102,33 +102,19 @@ class Prober {
 
   std::map<int, Sensitivity> probe_head() && {
     const Block& block = graph_.blocks.back();
-    const std::size_t size = static_cast<std::size_t>(length_) * graph_.vocabulary();
-    Values exact_logits(sample_.size() * size);
-    Values logits(size);
-    const auto logits_in = [&](float* data) { return Rows{data, length_, graph_.vocabulary()}; };
-    const auto kl_of = [&](Executor& executor, Values& values) {
-      double total = 0;
-      for (int i = 0; i < std::ssize(sample_); ++i) {
-        const Rows given = logits_in(logits.data());
-        executor.run(sequence(values, i), 0, given);
-        for (int token = 0; token < length_; ++token)
-          total += kl_divergence(logits_in(&exact_logits[i * size])[token], given[token]);
-      }
-      if (!std::isfinite(total)) throw InputError("calibration: the logits are not finite");
-      return std::max(total, 0.0) / rows(values).count;
-    };
-
-    Executor executor = executor_for(block);
-    executor.tap(observer(block));
-    for (int i = 0; i < std::ssize(sample_); ++i)
-      executor.run(sequence(exact_, i), 0, logits_in(&exact_logits[i * size]));
-    executor.tap({});
-    for (Band& band : bands_) share_out(band, kl_of(executor, band.values));
+    const int tokens = rows(exact_).count;
+    Values inputs = exact_;
+    for (const Band& band : bands_) inputs.insert(inputs.end(), band.values.begin(), band.values.end());
+    Executor before_head = executor_for({block.name, block.begin, block.end - 1});
+    run(before_head, inputs);
+    observer(block)(block.end - 2, rows(inputs).slice(0, tokens));
 
     const int head = graph_.nodes.back().tensors[0];
     set_scheme(head, probe_scheme());
-    Executor probe = executor_for(block);
-    found_[head].kl += kl_of(probe, exact_);
+    const Tensor& matrix = graph_.tensors[head];
+    const HeadDivergences kl = head_divergences(matrix, input_of(matrix), rows(inputs), tokens, pool_);
+    for (std::size_t i = 0; i < bands_.size(); ++i) share_out(bands_[i], kl.of_inputs[i]);
+    found_[head].kl += kl.of_head;
     return std::move(found_);
   }
 
@@ -159,7 +145,8 @@ class Prober {
   }
 
   void run(Executor& executor, Values& values) const {
-    for (int i = 0; i < std::ssize(sample_); ++i) executor.run(sequence(values, i), 0, sequence(values, i));
+    for (int i = 0; i < rows(values).count / length_; ++i)
+      executor.run(sequence(values, i), 0, sequence(values, i));
   }
 
   /// Executors that were made before must not run again.
@@ -189,6 +176,7 @@ class Prober {
   }
 
   const Checkpoint& checkpoint_;
+  ThreadPool& pool_;
   Graph graph_;
   std::vector<std::span<const Token>> sample_;
   int length_;

@@ -104,6 +104,8 @@ TEST(SizeTarget, TakesUnitsAndRefusesWhatIsNoSize) {
   for (const char* text : {"4.5b", "0", "33", "4,5"}) {
     EXPECT_THAT(refusal([&] { planned({{"target_bits", text}}); }), HasSubstr(text));
   }
+  EXPECT_THAT(refusal([] { planned({{"target_size", "1MB"}, {"qmode", "none"}}); }),
+              HasSubstr("needs a qmode"));
   EXPECT_THAT(refusal([] { planned({{"target_bits", "4"}, {"target_size", "1MB"}}); }),
               HasSubstr("not both"));
 }
@@ -143,6 +145,19 @@ TEST(Sensitivity, IsNearWhatRoundingEachMatrixAloneCosts) {
         kl_of(model, model.program({{"qmode", "4w"}, {"precision", "*=float;" + name + "=4,64"}}), text[0]);
     EXPECT_NEAR(std::log2(found.at(index_of(graph, name)).kl / alone), 0, 1) << name;
   }
+}
+
+TEST(Sensitivity, AVocabularyInSlicesGivesTheWholeOnesDivergence) {
+  ModelConfig config = tiny_config();
+  config.vocabulary = 2500;
+  config.layers = 1;
+  TinyModel model(config);
+  const std::vector<std::vector<Token>> text{random_tokens(16)};
+  const Graph graph = plan_export(config, {}).graph;
+  ThreadPool pool(1);
+  const double kl = measure_sensitivity(model.checkpoint(), graph, text, pool, {}).at(0).kl;
+  const auto program = model.program({{"qmode", "4w"}, {"precision", "*=float;embed_tokens=4,64"}});
+  EXPECT_NEAR(kl, kl_of(model, program, text[0]), 0.01 * kl);
 }
 
 TEST(Budget, IsSpentAlmostWhollyAndBeatsOneSchemeOfThatSize) {
