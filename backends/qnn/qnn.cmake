@@ -1,1 +1,25 @@
-target_sources(assay_backends PRIVATE ${CMAKE_CURRENT_LIST_DIR}/absent.cpp)
+# The build needs only ONNX Runtime's headers. Its libraries and Qualcomm's are loaded when first used.
+set(here ${CMAKE_CURRENT_LIST_DIR})
+if(DEFINED ENV{XDG_CACHE_HOME})
+  set(qnn_headers $ENV{XDG_CACHE_HOME}/assay/qnn/include)
+else()
+  set(qnn_headers $ENV{HOME}/.cache/assay/qnn/include)
+endif()
+
+# They are found by a glob, so that the next build notices when they have been installed.
+if(NOT CMAKE_CROSSCOMPILING)
+  file(GLOB qnn_installed CONFIGURE_DEPENDS ${qnn_headers}/onnxruntime_cxx_api.h)
+  find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp)
+endif()
+if(NOT qnn_installed OR NOT PROTOZERO_INCLUDE_DIR)
+  target_sources(assay_backends PRIVATE ${here}/absent.cpp)
+  return()
+endif()
+set(ASSAY_WITH_QNN ON PARENT_SCOPE)
+
+file(GLOB qnn_sources CONFIGURE_DEPENDS ${here}/*.cpp)
+list(FILTER qnn_sources EXCLUDE REGEX "absent\\.cpp$")
+target_sources(assay_backends PRIVATE ${qnn_sources})
+target_link_libraries(assay_backends PRIVATE ${CMAKE_DL_LIBS})
+set_source_files_properties(${here}/htp.cpp PROPERTIES COMPILE_OPTIONS -isystem${qnn_headers})
+set_source_files_properties(${here}/onnx_model.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROTOZERO_INCLUDE_DIR})
