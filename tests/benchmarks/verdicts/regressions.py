@@ -30,7 +30,7 @@ def before(file: str, anchor: str, code: str) -> Edit:
 EXECUTOR = "backends/cpu/executor.cpp"
 
 CAST_TO_FP32 = before(
-    "exporters/export.cpp",
+    "exporters/tensor_inputs.cpp",
     "  if (calibration == nullptr) return inputs;",
     """
   for (std::size_t i = 0; i < inputs.size(); ++i) {
