@@ -2,39 +2,16 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "assay/backends/cpu/workspace.h"
 #include "assay/backends/native/native.h"
 #include "assay/exporters/model/decoder.h"
-#include "assay/exporters/quantization/encoder.h"
+#include "assay/exporters/quantization/encoded_weights.h"
 
 namespace assay {
 namespace {
 
 constexpr int slice_ids = 1024;
-
-/// Some rows of a checkpoint's matrix, as floats for the native kernels.
-class Slice : public Weights {
- public:
-  Slice(const Checkpoint& checkpoint, const Tensor& whole, int first, ThreadPool& pool)
-      : tensor_{whole.name, std::min(slice_ids, whole.rows - first), whole.columns, {}, Layout::panels},
-        memory_(tensor_.bytes()) {
-    const auto source = [&](int row, std::span<float> values) {
-      checkpoint.read(whole.name, first + row, values);
-    };
-    encode_tensor(tensor_, source, {}, pool, [&](std::uint64_t offset, auto bytes) {
-      std::memcpy(memory_.data() + offset, bytes.data(), bytes.size());
-    });
-  }
-
-  const Tensor& tensor() const { return tensor_; }
-  const std::byte* data(const Tensor& /*tensor*/) const override { return memory_.data(); }
-
- private:
-  Tensor tensor_;
-  Mapping memory_;
-};
 
 }  // namespace
 
@@ -51,9 +28,13 @@ void stream_head(const Checkpoint& checkpoint, std::span<const float> inputs, in
 
   std::vector<float> logits(static_cast<std::size_t>(tokens) * slice_ids);
   for (Token first = 0; first < head.rows; first += slice_ids) {
-    const Slice slice(checkpoint, head, first, pool);
-    const Rows y{logits.data(), tokens, slice.tensor().rows};
-    kernels->prepare(std::array{&slice.tensor()}, slice)->run(x, {&y, 1});
+    const Tensor slice{head.name, std::min(slice_ids, head.rows - first), head.columns, {}, Layout::panels};
+    const RowSource rows = [&](int row, std::span<float> values) {
+      checkpoint.read(head.name, first + row, values);
+    };
+    const EncodedWeights weights([&](const Tensor&) { return TensorInput{rows}; }, pool);
+    const Rows y{logits.data(), tokens, slice.rows};
+    kernels->prepare(std::array{&slice}, weights)->run(x, {&y, 1});
     sink(first, y);
   }
 }

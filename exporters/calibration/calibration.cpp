@@ -76,6 +76,14 @@ std::vector<std::vector<Token>> spread_sample(const std::vector<std::vector<Toke
 
 }  // namespace
 
+int tokens_worth_observing(const Recipe& recipe) {
+  // These run the model again over all of the text. Only the smoothing of static recipes needs statistics
+  // first.
+  if (recipe.static_bits() > 0) return 4096;
+  if (recipe.algorithm == "gptq" && recipe.kv != KvMode::int8_static) return min_calibration_tokens;
+  return CalibrationOptions().observed_tokens;
+}
+
 Calibration calibrate(const Checkpoint& checkpoint, std::span<const Token> tokens,
                       const CalibrationOptions& options) {
   if (std::ssize(tokens) < min_calibration_tokens) {

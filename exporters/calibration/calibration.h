@@ -56,6 +56,9 @@ struct CalibrationOptions {
 /// Fewer tokens than this say too little about ranges, and are refused.
 constexpr int min_calibration_tokens = 32;
 
+/// What CalibrationOptions::observed_tokens need be, when the calibration is for this recipe alone.
+int tokens_worth_observing(const Recipe& recipe);
+
 /// Holds one block's weights at a time. Throws InputError on too few tokens or non-finite activations.
 Calibration calibrate(const Checkpoint& checkpoint, std::span<const Token> tokens,
                       const CalibrationOptions& options = {});

@@ -18,7 +18,7 @@ using Lock = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
 fs::path models_folder() { return cache_folder() / "models"; }
 
-Lock lock_model(const fs::path& file) {
+Lock lock_file(const fs::path& file) {
   const auto failure = [&] { return std::system_error(errno, std::generic_category(), file.string()); };
   Lock lock(std::fopen(file.c_str(), "ae"), std::fclose);
   if (!lock) throw failure();
@@ -49,7 +49,7 @@ fs::path cache_model(const std::string& name, const std::function<void(const fs:
   if (holds_whole_model(folder)) return folder;
 
   fs::create_directories(models_folder() / ".locks");
-  const Lock lock = lock_model(models_folder() / ".locks" / name);
+  const Lock lock = lock_file(models_folder() / ".locks" / name);
   if (holds_whole_model(folder)) return folder;
 
   const fs::path draft = models_folder() / ".drafts" / name;
@@ -58,6 +58,21 @@ fs::path cache_model(const std::string& name, const std::function<void(const fs:
   fs::remove_all(folder);  // Whatever is there has lost a file.
   fs::rename(draft, folder);
   return folder;
+}
+
+fs::path cache_file(const std::string& name, const std::function<void(const fs::path& draft)>& fill) {
+  const fs::path folder = cache_folder() / "data";
+  fs::path file = folder / name;
+  if (fs::exists(file)) return file;
+
+  fs::create_directories(folder / ".locks");
+  const Lock lock = lock_file(folder / ".locks" / name);
+  if (fs::exists(file)) return file;
+
+  const fs::path draft = folder / (name + ".draft");
+  fill(draft);
+  fs::rename(draft, file);
+  return file;
 }
 
 }  // namespace assay

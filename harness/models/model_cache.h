@@ -18,4 +18,9 @@ std::optional<std::filesystem::path> find_cached_model(const std::string& name);
 std::filesystem::path cache_model(const std::string& name,
                                   const std::function<void(const std::filesystem::path& draft)>& fill);
 
+/// The path of some other file in Assay's cache. If it is not there, `fill` is first called to write a draft,
+/// which takes the name only when `fill` returns. Other processes wait meanwhile.
+std::filesystem::path cache_file(const std::string& name,
+                                 const std::function<void(const std::filesystem::path& draft)>& fill);
+
 }  // namespace assay

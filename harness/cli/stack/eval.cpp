@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <cmath>
 
@@ -10,6 +11,7 @@
 #include "assay/harness/cli/stack/commands.h"
 #include "assay/harness/cli/stack/evaluation.h"
 #include "assay/harness/cli/stack/output.h"
+#include "assay/harness/cli/stack/task_scores.h"
 #include "assay/harness/installation.h"
 #include "assay/harness/models/locate.h"
 #include "assay/results/metric.h"
@@ -23,6 +25,9 @@ namespace {
 
 constexpr int default_window = 512;
 
+/// The length at which ExecuTorch publishes its word perplexities.
+constexpr int default_document_window = 2048;
+
 struct EvalFlags {
   ProgramFlags program;
   std::optional<std::string> text;
@@ -30,6 +35,10 @@ struct EvalFlags {
   std::string params;
   std::optional<int> window;
   std::optional<int> windows;
+  std::optional<std::string> task;
+  std::optional<std::string> documents;
+  std::optional<std::string> questions;
+  std::optional<int> limit;
   bool json = false;
 };
 
@@ -93,8 +102,7 @@ std::string format_figure(const Figure& figure) {
   return fmt::format("{} (95%: {} to {})", format(mean), format(interval->first), format(interval->second));
 }
 
-Exit run(const EvalFlags& flags) {
-  Session session = flags.program.open();
+void evaluate_text(const EvalFlags& flags, Session& session) {
   const std::vector<TextWindow> windows = read_windows(flags, session);
   const TextScores scores = score(flags, session, windows);
   if (std::isnan(scores.perplexity.mean))
@@ -114,6 +122,84 @@ Exit run(const EvalFlags& flags) {
                                       windows.size(), windows[0].size()));
     for (const Figure& figure : figures) print_field(figure.label, format_figure(figure));
   }
+}
+
+template <class Item>
+std::vector<Item> limited(const EvalFlags& flags, std::vector<Item> items) {
+  if (flags.limit && *flags.limit < std::ssize(items)) items.resize(*flags.limit);
+  return items;
+}
+
+void evaluate_documents(const EvalFlags& flags, Session& session) {
+  const int window = flags.window.value_or(std::min(default_document_window, session.context()));
+  require_between("--window", window, 1);
+  require_context(session, window, "--window");
+  const std::unique_ptr<Tokenizer> tokenizer = flags.program.load_tokenizer(session.program());
+  ProgressDisplay progress;
+  const std::vector<Document> documents =
+      limited(flags, flags.task ? read_task(*flags.task, flags.text, "test", "--text", progress.callback())
+                                : read_documents(*flags.documents));
+  const DocumentScores scores =
+      TaskScorer(session, *tokenizer, progress.callback()).score_documents(documents, window);
+  progress.clear();
+
+  if (flags.json) {
+    return print_json({{"documents", documents.size()},
+                       {"window", window},
+                       {"scored_tokens", scores.tokens},
+                       {"words", scores.words},
+                       {"bytes", scores.bytes},
+                       {"word_perplexity", scores.word_perplexity()},
+                       {"byte_perplexity", scores.byte_perplexity()},
+                       {"bits_per_byte", scores.bits_per_byte()}});
+  }
+  print_field("Scored", fmt::format("{} tokens of {} document{}, in windows of {}", scores.tokens,
+                                    documents.size(), documents.size() == 1 ? "" : "s", window));
+  print_field("Word perplexity", format_value(scores.word_perplexity(), ""));
+  print_field("Byte perplexity", format_value(scores.byte_perplexity(), ""));
+  print_field("Bits per byte", format_value(scores.bits_per_byte(), ""));
+}
+
+void evaluate_questions(const EvalFlags& flags, Session& session) {
+  const std::unique_ptr<Tokenizer> tokenizer = flags.program.load_tokenizer(session.program());
+  const std::vector<ChoiceQuestion> questions = limited(flags, read_questions(*flags.questions));
+  ProgressDisplay progress;
+  const ChoiceScores scores = TaskScorer(session, *tokenizer, progress.callback()).score_questions(questions);
+  if (flags.json) {
+    return print_json({{"questions", questions.size()},
+                       {"acc", scores.accuracy},
+                       {"acc_norm", scores.normalized_accuracy}});
+  }
+  print_field("Questions", std::to_string(questions.size()));
+  print_field("Accuracy", format_value(scores.accuracy, "ratio"));
+  print_field("Per character", format_value(scores.normalized_accuracy, "ratio"));
+}
+
+/// Refuses flags that the chosen kind of evaluation would ignore.
+void check_flags(const EvalFlags& flags) {
+  const std::array kinds{flags.task.has_value(), flags.documents.has_value(), flags.questions.has_value(),
+                         flags.text && !flags.task};
+  if (std::ranges::count(kinds, true) > 1)
+    throw InputError("give only one of --text, --tasks, --documents and --multiple_choice");
+  const bool in_windows = !flags.task && !flags.documents && !flags.questions;
+  if (in_windows && flags.limit)
+    throw InputError("--limit counts documents or questions; --text takes --windows");
+  if (!in_windows && (flags.reference || flags.windows))
+    throw InputError("--reference and --windows are for --text alone; documents and questions take --limit");
+  if (flags.questions && flags.window) throw InputError("--window has no meaning for --multiple_choice");
+  require_between("--limit", flags.limit.value_or(1), 1);
+}
+
+Exit run(const EvalFlags& flags) {
+  check_flags(flags);
+  Session session = flags.program.open();
+  if (flags.questions) {
+    evaluate_questions(flags, session);
+  } else if (flags.task || flags.documents) {
+    evaluate_documents(flags, session);
+  } else {
+    evaluate_text(flags, session);
+  }
   return Exit::success;
 }
 
@@ -122,7 +208,7 @@ Exit run(const EvalFlags& flags) {
 Command eval_command() {
   const auto flags = std::make_shared<EvalFlags>();
   return {"eval",
-          "Measure a program's perplexity, and its distance from the float model",
+          "Measure a program's perplexity or accuracy, and its distance from the float model",
           "assay eval --model_path model.assay --text wiki.test.raw --windows 8 --reference "
           "HuggingFaceTB/SmolLM2-135M-Instruct",
           {flags->program.path_option(),
@@ -130,8 +216,13 @@ Command eval_command() {
            {"--text", &flags->text, "The text to score; by default Assay's bundled one"},
            {"--reference", &flags->reference, "The float model; adds KL divergence and top-1 agreement"},
            {"--params", &flags->params, "The reference's params.json, if it is not beside its .pth file"},
-           {"--window", &flags->window, "Tokens in a window; by default 512, or the context if that is less"},
+           {"--max_seq_length,--window", &flags->window,
+            "Tokens in a window; by default 512, or 2048 for documents, or the context if that is less"},
            {"--chunks,--windows", &flags->windows, "Score only this many windows, from the start"},
+           {"--tasks", &flags->task, "wikitext: lm-eval's word perplexity, on the test split or on --text"},
+           {"--documents", &flags->documents, "The same on a text file, or on each record of a .jsonl file"},
+           {"--multiple_choice", &flags->questions, "Accuracy on JSON Lines of question, choices and answer"},
+           {"--limit", &flags->limit, "Score only this many documents or questions, from the start"},
            flags->program.threads_option(),
            json_option(flags->json)},
           [flags] { return run(*flags); }};

@@ -11,9 +11,6 @@
 namespace assay {
 namespace {
 
-/// Rows of logits held at once. With a large vocabulary, each is half a megabyte.
-constexpr int rows_per_call = 128;
-
 /// The float model holds this many tokens' activations, and reads the checkpoint once for them.
 constexpr int reference_batch_tokens = 8192;
 
@@ -36,8 +33,6 @@ MeanOverWindows perplexity_of(const std::vector<double>& losses) {
     result.interval = {std::exp(result.interval->first), std::exp(result.interval->second)};
   return result;
 }
-
-double loss_of(std::span<const float> logits, Token next) { return log_normalizer(logits) - logits[next]; }
 
 /// Runs windows of one length through a session, a stretch at a time, and keeps each window's means.
 class Scorer {
@@ -90,6 +85,8 @@ class Scorer {
 };
 
 }  // namespace
+
+double loss_of(std::span<const float> logits, Token next) { return log_normalizer(logits) - logits[next]; }
 
 std::vector<TextWindow> cut_windows(std::span<const Token> tokens, std::optional<Token> bos, int length,
                                     int limit) {

@@ -11,6 +11,12 @@ namespace assay {
 
 using TextWindow = std::vector<Token>;
 
+/// Rows of logits held at once. With a large vocabulary, each is half a megabyte.
+constexpr int rows_per_call = 128;
+
+/// The negative log-probability of a token.
+double loss_of(std::span<const float> logits, Token next);
+
 /// The shortest window whose second half predicts a token.
 constexpr int shortest_window = 3;
 

@@ -4,12 +4,13 @@
 #include <nlohmann/json.hpp>
 
 #include "assay/backends/coreml/package_folder.h"
+#include "assay/exporters/transforms/transforms.h"
 #include "assay/harness/cli/progress_display.h"
 #include "assay/harness/cli/stack/arguments.h"
 #include "assay/harness/cli/stack/commands.h"
+#include "assay/harness/cli/stack/export_check.h"
 #include "assay/harness/cli/stack/export_flags.h"
 #include "assay/harness/cli/stack/output.h"
-#include "assay/harness/installation.h"
 #include "assay/harness/models/locate.h"
 #include "assay/results/table.h"
 #include "assay/runtime/error.h"
@@ -44,40 +45,47 @@ fs::path tokenizer_file(const ExportFlags& flags, const Checkpoint& checkpoint) 
   throw InputError("{}: no tokenizer there", flags.tokenizer);
 }
 
-/// Nothing when the export needs no calibration and was given none.
-std::optional<std::string> calibration_text(const ExportFlags& flags, const Recipe& recipe) {
-  if (flags.calibration_file && flags.calibration_text) {
-    throw InputError("give --calibration_file or --calibration_data, not both");
-  }
-  if (flags.calibration_file) return read_text(*flags.calibration_file);
-  if (flags.calibration_text || !recipe.needs_calibration()) return flags.calibration_text;
-  note("calibrating on Assay's bundled text; --calibration_file takes your own");
-  return read_text(data_folder() / "bundled" / "calibration.txt");
-}
-
-Calibration calibrate_on(std::string_view text, const ExportFlags& flags, const Checkpoint& checkpoint,
-                         const ExportOptions& options) {
-  require_between("--calibration_tokens", flags.calibration_tokens, min_calibration_tokens);
-  require_between("--calibration_seq_length", flags.calibration_sequence, 2);
+std::unique_ptr<Tokenizer> tokenizer_for_calibration(const ExportOptions& options) {
   if (options.tokenizer.empty())
     throw InputError("calibration needs a tokenizer; name one with --tokenizer_path");
-  const std::unique_ptr<Tokenizer> tokenizer = Tokenizer::load(options.tokenizer);
-  std::vector<Token> tokens = tokenizer->encode(text);
-  if (tokens.size() < min_calibration_tokens) {
-    throw InputError("{}: {} tokens are too few to calibrate on; give at least {}, and thousands if you can",
-                     flags.calibration_file.value_or("--calibration_data"), tokens.size(),
-                     min_calibration_tokens);
+  return Tokenizer::load(options.tokenizer);
+}
+
+/// Throws InputError when the program fails, unless the user wants it anyway.
+void judge(const ExportFlags& flags, const CheckReport& report, const Manifest& manifest) {
+  const std::optional<std::string> fault = fault_of(report, manifest);
+  if (!fault) return;
+  if (!flags.keep_inaccurate) {
+    throw InputError(
+        "the program failed its check, and nothing was written: {}. Calibrate on more text, or give that "
+        "layer more bits with --precision; --keep_inaccurate writes it anyway",
+        *fault);
   }
-  if (std::ssize(tokens) > flags.calibration_tokens) {
-    note(fmt::format("calibrating on the first {} of {} tokens; --calibration_tokens takes more",
-                     flags.calibration_tokens, tokens.size()));
-    tokens.resize(flags.calibration_tokens);
-  }
-  return calibrate(checkpoint, tokens,
-                   {.sequence_length = flags.calibration_sequence,
-                    .bos = tokenizer->bos(),
-                    .threads = options.threads,
-                    .progress = options.progress});
+  note("keeping a program that failed its check: " + *fault);
+}
+
+struct CheckedExport {
+  ExportResult result;
+  std::optional<CheckReport> check;
+};
+
+CheckedExport export_calibrated(const ExportFlags& flags, const Checkpoint& checkpoint, ExportOptions options,
+                                const fs::path& output) {
+  const std::unique_ptr<Tokenizer> tokenizer = tokenizer_for_calibration(options);
+  const Calibration calibration = flags.calibration.run(checkpoint, *tokenizer, options);
+  options.calibration = &calibration;
+
+  CheckedExport exported;
+  const auto check = [&](const Program& program) {
+    const int positions = checkpoint.config().max_positions;
+    const int count = positions > 0 ? std::min(flags.check_tokens, positions) : flags.check_tokens;
+    exported.check = check_program(program, checkpoint, held_out_tokens(*tokenizer, calibration, count),
+                                   options.threads, options.progress);
+    judge(flags, *exported.check, program.manifest());
+  };
+  if (flags.check_tokens > 0) options.check = check;
+  exported.result = export_program(checkpoint, options, output);
+  return exported;
 }
 
 /// Refuses what would otherwise fail, or do harm, after minutes of work.
@@ -87,10 +95,15 @@ void check_export(const ExportFlags& flags, const Checkpoint& checkpoint, const 
     throw InputError("--use_shared_embedding: {} has a head that differs from its embedding",
                      flags.checkpoint);
   }
+  if (flags.shared_embedding && rotates_residual(options.recipe)) {
+    throw InputError(
+        "--use_shared_embedding: rotating the residual stream unties the head; add --transforms smooth");
+  }
+  require_between("--check_tokens", flags.check_tokens, 0);
   plan_export(checkpoint.config(), options.recipe);
   std::vector<fs::path> inputs = checkpoint.files();
   inputs.insert(inputs.end(), {flags.params, options.tokenizer, checkpoint.tokenizer().value_or(""),
-                               flags.calibration_file.value_or("")});
+                               flags.calibration.file.value_or("")});
   protect_inputs(output, inputs);
   if (is_coreml_package(options.recipe)) {
     const PackageFolder replaceable(output);
@@ -111,19 +124,22 @@ void print_notes(const ExportFlags& flags, const ExportResult& result, const fs:
   }
 }
 
-void print_result(const ExportFlags& flags, const ExportResult& result, const fs::path& output,
+void print_result(const ExportFlags& flags, const CheckedExport& exported, const fs::path& output,
                   double seconds) {
+  const auto& [result, check] = exported;
   const Manifest& manifest = result.manifest;
   if (flags.json) {
     Json json = program_json(output, result.file_bytes, manifest);
     json["export_ms"] = 1000 * seconds;
     json["export_peak_bytes"] = memory_use().peak;
+    if (check) json["check"] = check_json(*check);
     return print_json(json);
   }
   fmt::print("Wrote {} for {}: {}, {:.2f} bits per weight, in {}\n", printable(output.string()),
              manifest.recipe.backend, format_bytes(result.file_bytes), bits_per_weight(manifest.graph),
              format_value(1000 * seconds, "ms"));
   if (flags.verbose) print_field("Recipe", format_settings(manifest.recipe.settings()));
+  if (check) print_check(*check);
 }
 
 Exit run(const ExportFlags& flags) {
@@ -139,15 +155,12 @@ Exit run(const ExportFlags& flags) {
   const fs::path output = output_path(flags, options.recipe);
   check_export(flags, *checkpoint, options, output);
 
-  Calibration calibration;
-  if (const std::optional<std::string> text = calibration_text(flags, options.recipe)) {
-    calibration = calibrate_on(*text, flags, *checkpoint, options);
-    options.calibration = &calibration;
-  }
-  const ExportResult result = export_program(*checkpoint, options, output);
+  const CheckedExport exported = flags.calibration.has_data() || options.recipe.needs_calibration()
+                                     ? export_calibrated(flags, *checkpoint, options, output)
+                                     : CheckedExport{export_program(*checkpoint, options, output)};
   progress.clear();
-  print_notes(flags, result, output);
-  print_result(flags, result, output, stopwatch.seconds());
+  print_notes(flags, exported.result, output);
+  print_result(flags, exported, output, stopwatch.seconds());
   return Exit::success;
 }
 

@@ -82,6 +82,12 @@ void choose_kv_mode(const ExportFlags& flags, Choices& choices) {
   }
 }
 
+/// A static KV cache alone takes the bundled text for its ranges, and leaves the weights to the search.
+bool is_calibrated_for_weights(const ExportFlags& flags, Recipe recipe) {
+  recipe.kv = KvMode::cache;
+  return flags.calibration.has_data() || recipe.needs_calibration();
+}
+
 std::string help_of(const RecipeOption& option) {
   std::string help(option.help);
   if (!option.choices.empty()) help += fmt::format(": {}", fmt::join(option.choices, ", "));
@@ -121,10 +127,9 @@ std::vector<Option> ExportFlags::options() {
       {"--disable_dynamic_shape", &static_shapes, "Take one token a call"},
       {"--max_context_length", &max_context, "Tokens that a session can hold"},
       {"--max_seq_length", &max_seq_len, "Tokens in one call"},
-      {"--calibration_file", &calibration_file, "Text to calibrate on"},
-      {"--calibration_data", &calibration_text, "The same, given in place"},
-      {"--calibration_tokens", &calibration_tokens, "The most of that text to use"},
-      {"--calibration_seq_length", &calibration_sequence, "The length of the sequences that it is cut into"},
+      {"--check_tokens", &check_tokens,
+       "Held-out tokens to check a calibrated program on; 0 skips the check"},
+      {"--keep_inaccurate", &keep_inaccurate, "Write the program even if it fails that check"},
       {"-m,--metadata", &metadata, "A JSON object; get_bos_id and get_eos_ids set those ids"},
       {"--model", &family, "ExecuTorch's name for the family; the checkpoint decides"},
       {"--use_shared_embedding", &shared_embedding, "Fail unless the head is tied, and so stored once"},
@@ -135,6 +140,7 @@ std::vector<Option> ExportFlags::options() {
       {"-v,--verbose", &verbose, "Also print the resolved recipe"},
       json_option(json),
   };
+  std::ranges::move(calibration.options(), std::back_inserter(all));
   for (const RecipeOption& option : assay::recipe_options()) {
     const std::string key(option.key);
     all.push_back({"--" + key, &recipe_options[key], help_of(option)});
@@ -147,7 +153,6 @@ std::vector<RefusedFlags> ExportFlags::refused() {
       {"--mlx,--openvino", "Assay has no back end for that target"},
       {"--vulkan-force-fp16", "use -d fp16"},
       {"--coreml-preserve-sdpa", "attention is written out, so that it stays finite in fp16"},
-      {"--calibration_tasks,--calibration_limit", "give the text itself with --calibration_file"},
       {"-sq,--use_spin_quant,-qat,--use_qat,--preq_mode,--preq_group_size,--preq_embedding_quantize",
        "checkpoints that are already quantized cannot be read; export the float one"},
       {"-lora,--use_lora,--adapter_checkpoint,--adapter_config",
@@ -184,6 +189,7 @@ Recipe ExportFlags::recipe() const {
   if (output_name.ends_with(".assay")) settings.emplace("coreml_output", "simulation");
   Recipe parsed = Recipe::parse(settings);
   if (!settings.contains("backend")) parsed.backend = default_backend(parsed).name;
+  if (!algorithm && is_calibrated_for_weights(*this, parsed)) parsed.algorithm = "gptq";
   return parsed;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "assay/harness/cli/command.h"
+#include "assay/harness/cli/stack/calibration_flags.h"
 #include "assay/runtime/program/recipe.h"
 
 namespace assay {
@@ -46,10 +47,9 @@ struct ExportFlags {
   bool shared_embedding = false;
   bool always_on = false;  ///< Takes the flags that ask for what every program does.
 
-  std::optional<std::string> calibration_file;
-  std::optional<std::string> calibration_text;
-  int calibration_tokens = 16384;
-  int calibration_sequence = 512;
+  CalibrationFlags calibration;
+  int check_tokens = 256;
+  bool keep_inaccurate = false;
 
   int threads = 0;
   bool verbose = false;

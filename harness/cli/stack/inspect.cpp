@@ -20,6 +20,15 @@ double bits_of(const Tensor& tensor) {
   return 8.0 * static_cast<double>(tensor.bytes()) / static_cast<double>(tensor.elements());
 }
 
+/// Empty unless activations are static.
+std::vector<const Node*> quantize_steps(const Graph& graph) {
+  std::vector<const Node*> steps;
+  for (const Node& node : graph.nodes) {
+    if (node.op == Op::quantize) steps.push_back(&node);
+  }
+  return steps;
+}
+
 Json as_json(const std::string& path, const Program& program) {
   Json result = program_json(path, program.file_bytes(), program.manifest());
   result["kv_bytes_per_token"] = program.graph().cache_bytes_per_token();
@@ -32,6 +41,11 @@ Json as_json(const std::string& path, const Program& program) {
                                  {"scheme", describe(tensor.scheme)},
                                  {"bytes", tensor.bytes()},
                                  {"bits_per_weight", bits_of(tensor)}});
+  }
+  for (const Node* step : quantize_steps(program.graph())) {
+    const auto [bits, scale, zero_point] = step->grid;
+    result["activations"].push_back(
+        {{"name", step->name}, {"bits", bits}, {"scale", scale}, {"zero_point", zero_point}});
   }
   return result;
 }
@@ -46,12 +60,27 @@ void print_tensors(const Graph& graph) {
   fmt::print("{}\n", table.text());
 }
 
+/// Names the linears that a recipe with 8-bit activations left wider.
+void print_activations(const Manifest& manifest) {
+  const Graph& graph = manifest.graph;
+  if (manifest.recipe.static_bits() == 0) return;
+  print_field("Activations",
+              fmt::format("{} quantize steps; --json lists them", quantize_steps(graph).size()));
+  if (manifest.recipe.static_bits() != 8) return;
+  std::vector<std::string_view> wide;
+  for (const Node& node : graph.nodes) {
+    if (node.op == Op::linear && graph.nodes[node.inputs[0]].grid.bits != 8) wide.push_back(node.name);
+  }
+  print_field("Wider linears", fmt::to_string(fmt::join(wide, ", ")));
+}
+
 void print_summary(const Program& program) {
   const Manifest& manifest = program.manifest();
   const std::uint64_t per_token = manifest.graph.cache_bytes_per_token();
   print_field("Recipe", format_settings(manifest.recipe.settings()));
   print_field("File size", format_bytes(program.file_bytes()));
   print_field("Bits per weight", fmt::format("{:.2f}", bits_per_weight(manifest.graph)));
+  print_activations(manifest);
   print_field("KV cache", fmt::format("{} a token, {} when full", format_bytes(per_token),
                                       format_bytes(per_token * manifest.recipe.max_context)));
   print_field("Vocabulary", std::to_string(manifest.graph.vocabulary()));

@@ -124,7 +124,8 @@ def test_export_says_what_it_calibrates_on(assay, result, repo_root, tmp_path):
     (tmp_path / "windows.txt").write_text("\ufeff" + text, newline="\r\n")
     common = ["export", "-c", "bundled", "-qmode", "8da4w", "-o", tmp_path]
     provenance = result(*common, "--calibration_file", tmp_path / "windows.txt")["provenance"]
-    assert provenance == result(*common, "--calibration_data", text)["provenance"]
+    in_place = result(*common, "--calibration_data", text)["provenance"]
+    assert provenance == in_place | {"calibration_source": "windows.txt"}
     assert int(provenance["calibration_tokens"]) > 100
 
 
@@ -132,7 +133,7 @@ def test_export_says_what_it_calibrates_on(assay, result, repo_root, tmp_path):
     ("flags", "cause"),
     [
         ("--coreml", "--coreml is not supported"),
-        ("--calibration_tasks wikitext", "--calibration_file"),
+        ("--calibration_tasks hellaswag", "wikitext"),
         ("-lora 16", "-lora is not supported"),
         ("--model phi_4_mini", "phi_4_mini"),
         ("-qmode 8da4w-gptq", "8da4w-gptq"),
