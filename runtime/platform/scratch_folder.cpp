@@ -24,7 +24,9 @@ std::shared_ptr<void> lock_folder(const fs::path& folder, int mode) {
 // A live folder is locked by its owner. The parent's lock covers the moment between making one and locking
 // it.
 ScratchFolder::ScratchFolder() {
-  const fs::path parent = cache_folder() / "scratch";
+  // Slurm's nodes share a cache, but a network file system does not share a folder's lock.
+  const char* node = std::getenv("SLURMD_NODENAME");
+  const fs::path parent = cache_folder() / (node != nullptr ? std::string("scratch.") + node : "scratch");
   fs::create_directories(parent);
   const auto turn = lock_folder(parent, LOCK_EX);
   for (const fs::directory_entry& folder : fs::directory_iterator(parent)) {
