@@ -241,8 +241,14 @@ class GroupRounder {
       rehearse<true>(stored);
     }
     const Floats inverse = 1 / fit.scale;
+    // torchao adds a whole zero point after scaling. Plain rounding does so too, so that ties fall the same
+    // way.
+    const bool as_torchao = !symmetric && job_.algorithm == Algorithm::rtn && job_.float_type == DType::fp32;
+    const Ints has_zero_point = abs(fit.offset * inverse) < (as_torchao ? 0x1p20F : 0);
+    const Floats before = has_zero_point ? Floats{} : fit.offset;
+    const Floats after = has_zero_point ? round(-fit.offset * inverse) : Floats{};
     const auto code = [&](int i) {
-      return as<Words>(__builtin_convertvector(grid_.code((weight(i) - fit.offset) * inverse), Ints));
+      return as<Words>(__builtin_convertvector(grid_.code((weight(i) - before) * inverse + after), Ints));
     };
     int i = 0;
     for (; i + 4 <= size_; i += 4) {
