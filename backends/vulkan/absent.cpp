@@ -1,13 +1,20 @@
-// Stands in for the back end in a build that lacks what it needs.
-#include "assay/backends/vulkan/vulkan.h"
+// Built in place of the engine when there are no Vulkan headers or no shader compiler.
+#include <stdexcept>
 
-namespace assay {
+#include "assay/backends/vulkan/engine.h"
 
-constexpr Backend vulkan_backend{
-    .name = "vulkan",
-    .unsupported = [](const Recipe&) -> std::optional<std::string> {
-      return "this build has no Vulkan; run scripts/install_vulkan.sh, and build again";
-    },
-};
+namespace assay::vulkan {
 
-}  // namespace assay
+std::optional<std::string> missing_gpu() {
+  return "this build has no Vulkan; run scripts/install_vulkan.sh, and build again";
+}
+
+std::string gpu_name() { return {}; }
+
+Limits gpu_limits() { return {}; }
+
+std::unique_ptr<Engine> load_on_gpu(const Program& /*program*/, Limits /*limits*/) {
+  throw std::runtime_error(*missing_gpu());
+}
+
+}  // namespace assay::vulkan

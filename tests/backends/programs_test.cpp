@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "gpu.h"
 #include "tiny_model.h"
 
 namespace assay {
@@ -23,17 +24,30 @@ std::vector<Settings> recipes() {
   for (int bits = 1; bits <= 8; ++bits) {
     const std::string width = std::to_string(bits);
     all.push_back({{"qmode", "torchao:8da" + width + "w"}, {"group_size", bits % 2 == 0 ? "row" : "64"}});
-    if (bits < 8) all.push_back({{"qmode", "torchao:fpa" + width + "w"}});
+    for (const char* group : {"32", "64", "128", "256"}) {
+      if (bits < 8) all.push_back({{"qmode", "torchao:fpa" + width + "w"}, {"group_size", group}});
+    }
     if (bits > 1) all.push_back({{"qmode", "8da4w"}, {"embedding", width + (bits % 2 == 0 ? ",32" : ",0")}});
   }
   return all;
 }
 
+/// One input or cached value that rounds the other way moves everything after it a little.
+double tolerance_of(const Recipe& recipe) {
+  const bool rounds = recipe.linear_scheme().activation_bits > 0 || recipe.dtype != DType::fp32 ||
+                      recipe.kv == KvMode::int8 || recipe.kv == KvMode::int8_static;
+  return rounds ? 2e-2 : 1e-5;
+}
+
 class Programs : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
+    if (on_gpu()) return require_gpu();
     if (const auto reason = find_backend(GetParam()).unsupported({})) GTEST_SKIP() << *reason;
   }
+
+  static bool on_gpu() { return GetParam() == "vulkan"; }
+  static std::string four_bits() { return on_gpu() ? "torchao:fpa4w" : "8da4w"; }
 
   static Settings on_backend(Settings settings = {}) {
     settings["backend"] = GetParam();
@@ -51,17 +65,16 @@ TEST_P(Programs, EveryRecipeMatchesThePortableBackEnd) {
     SCOPED_TRACE(::testing::PrintToString(recipe));
     const Settings settings = on_backend(recipe);
     if (const auto reason = find_backend(GetParam()).unsupported(Recipe::parse(settings))) {
-      EXPECT_EQ(GetParam(), "xnnpack");
+      EXPECT_TRUE(GetParam() == "xnnpack" ||
+                  (on_gpu() && recipe.at("qmode").find("8da") != std::string::npos));
       EXPECT_THAT(refusal([&] { model.program(settings); }), HasSubstr(*reason));
       continue;
     }
     const auto path = model.program(settings);
     Session session = open_session(path, 2);
     Session reference(std::make_shared<Program>(path), find_backend("portable"), 1);
-    // One int8 input that rounds the other way moves everything after it a little.
-    const bool is_float = !recipe.contains("qmode") && !recipe.contains("dtype") && !recipe.contains("kv");
     EXPECT_LT(relative_error(all_logits(session, tokens_, 10), all_logits(reference, tokens_)),
-              is_float ? 1e-5 : 2e-2);
+              tolerance_of(Recipe::parse(settings)));
   }
 }
 
@@ -80,7 +93,7 @@ TEST_P(Programs, EveryWayOfRunningGivesTheFloatModel) {
                                                 {{{"kv", "kv8"}}, 2e-2},
                                                 {{{"kv", "kv8static"}}, 4e-2},
                                                 {{{"qmode", "int8"}}, 3e-2},
-                                                {{{"qmode", "8da4w"}}, 0.3}}) {
+                                                {{{"qmode", four_bits()}}, 0.3}}) {
     Session session = model.session(on_backend(settings));
     EXPECT_LT(relative_error(all_logits(session, tokens_, 11), expected), tolerance)
         << ::testing::PrintToString(settings);
@@ -89,11 +102,11 @@ TEST_P(Programs, EveryWayOfRunningGivesTheFloatModel) {
 
 TEST_P(Programs, ResultsDependOnNeitherThreadsNorChunksNorTheRowsAskedFor) {
   TinyModel model;
-  const auto path = model.program(on_backend({{"qmode", "8da4w"}}));
+  const auto path = model.program(on_backend({{"qmode", four_bits()}}));
   const std::vector<Token> tokens = random_tokens(290);
   Session whole = open_session(path, 1);
   const std::vector<float> expected = all_logits(whole, tokens);
-  const double tolerance = GetParam() == "xnnpack" ? 2e-2 : 0;
+  const double tolerance = GetParam() == "xnnpack" ? 2e-2 : on_gpu() ? 1e-5 : 0;
   for (const auto& [threads, chunk] : {std::pair{2, 1}, {3, 9}, {5, 100}}) {
     Session session = open_session(path, threads);
     EXPECT_LE(relative_error(all_logits(session, tokens, chunk), expected), tolerance) << threads;
@@ -134,11 +147,16 @@ TEST_P(Programs, TheContextLimitIsARecoverableError) {
 
 TEST_P(Programs, DecodingDoesNotGrowTheHeap) {
   TinyModel model;
-  Session session = model.session(on_backend({{"qmode", "8da4w"}}));
-  session.feed(tokens_);
-  const std::size_t before = mallinfo2().uordblks;
+  Session session = model.session(on_backend({{"qmode", four_bits()}}));
+  // The heap is the driver's too, so on a GPU it is the device's memory that must not grow once the cache
+  // has.
+  const auto used = [&] {
+    return on_gpu() ? session.engine().report().metrics.at("device_peak_bytes") : mallinfo2().uordblks;
+  };
+  session.feed(on_gpu() ? random_tokens(513) : tokens_);
+  const double before = used();
   for (int step = 0; step < 300; ++step) session.feed(std::span(tokens_).first(1));
-  EXPECT_EQ(mallinfo2().uordblks, before);
+  EXPECT_EQ(used(), before);
 }
 
 /// A target with a file format of its own has a suite of its own.
