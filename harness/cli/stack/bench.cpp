@@ -4,7 +4,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "assay/backends/backends.h"
 #include "assay/backends/cpu/limits.h"
+#include "assay/backends/vulkan/engine.h"
+#include "assay/backends/vulkan/vulkan.h"
 #include "assay/harness/cli/progress_display.h"
 #include "assay/harness/cli/stack/arguments.h"
 #include "assay/harness/cli/stack/benchmark.h"
@@ -31,12 +34,14 @@ struct BenchResult {
   double load_seconds = 0;
   BenchTimes times;
   MemoryUse memory;
-  HardwareLimits limits;
+  std::string gpu;
+  EngineReport report;
+  std::optional<HardwareLimits> limits;  ///< Only of a CPU.
 };
 
 void add_least_times(const Graph& graph, const BenchPlan& plan, BenchResult& result) {
-  result.times.prefill.least = least_times(graph, result.limits, plan.depth, plan.prompt);
-  result.times.decode.least = least_times(graph, result.limits, plan.depth + plan.generate / 2, 1);
+  result.times.prefill.least = least_times(graph, *result.limits, plan.depth, plan.prompt);
+  result.times.decode.least = least_times(graph, *result.limits, plan.depth + plan.generate / 2, 1);
   for (auto& [operation, seconds] : result.times.decode.least) seconds *= plan.generate;
 }
 
@@ -58,7 +63,10 @@ BenchResult measure(const BenchFlags& flags) {
   result.memory = memory_use();
   result.recipe = session.program().recipe().settings();
   result.threads = session.threads();
-  if (plan.profile) {
+  result.report = session.engine().report();
+  const Backend& backend = find_backend(session.program().recipe().backend);
+  if (backend.name == vulkan_backend.name) result.gpu = vulkan::gpu_name();
+  if (plan.profile && backend.unavailable == nullptr) {
     result.limits = measure_limits(session.threads());
     add_least_times(session.program().graph(), plan, result);
   }
@@ -87,6 +95,9 @@ Json as_json(const BenchPlan& plan, const BenchResult& result) {
             {"peak_rss_bytes", result.memory.peak},
             {"anonymous_bytes", result.memory.anonymous},
             {"file_backed_bytes", result.memory.file_backed}};
+  if (!result.gpu.empty()) json["gpu"] = result.gpu;
+  if (!result.report.emulator.empty()) json["emulator"] = result.report.emulator;
+  for (const auto& [metric, value] : result.report.metrics) json[metric] = value;
   add_phase(json, "prefill", result.times.prefill);
   add_phase(json, "decode", result.times.decode);
   return json;
@@ -120,6 +131,11 @@ void print_profile(const std::string& name, const PhaseTimes& phase) {
 void print_result(const BenchPlan& plan, const BenchResult& result) {
   print_field("Recipe", format_settings(result.recipe));
   print_field("Threads", std::to_string(result.threads));
+  if (!result.gpu.empty()) print_field("GPU", result.gpu);
+  if (!result.report.emulator.empty()) {
+    print_field("Emulated",
+                fmt::format("by {}, so these are not the target's speeds", result.report.emulator));
+  }
   print_field("Load", format_value(1000 * result.load_seconds, "ms"));
   print_field("Warm-up", format_value(1000 * result.times.warmup_seconds, "ms"));
   print_phase("Prefill", plan.prompt, plan.depth, result.times.prefill.rates);
@@ -127,7 +143,11 @@ void print_result(const BenchPlan& plan, const BenchResult& result) {
   print_field("Peak memory", format_bytes(result.memory.peak) + " (the kernel's high-water mark)");
   print_field("Anonymous", format_bytes(result.memory.anonymous) + " (resident at the end)");
   print_field("File-backed", format_bytes(result.memory.file_backed) + " (resident at the end)");
-  if (plan.profile) print_field("Limits", describe(result.limits));
+  if (const auto device = result.report.metrics.find("device_peak_bytes");
+      device != result.report.metrics.end()) {
+    print_field("On device", format_value(device->second, "B") + " (the most allocated at once)");
+  }
+  if (result.limits) print_field("Limits", describe(*result.limits));
   print_profile("Prefill", result.times.prefill);
   print_profile("Decode", result.times.decode);
 }
