@@ -102,11 +102,15 @@ std::uint64_t Graph::weight_bytes() const {
 }
 
 std::uint64_t Graph::cache_bytes_per_token() const {
+  // A target that compiled the graph keeps rounded keys and values as codes. The CPU keeps them as floats.
+  const bool compiled = !std::ranges::all_of(tensors, &Tensor::stored);
   std::uint64_t bytes = 0;
   for (const Node& node : nodes) {
     if (node.op != Op::attention || kv == KvMode::off) continue;
-    const std::uint64_t values = 2ULL * nodes[node.inputs[1]].width;
-    bytes += kv == KvMode::cache ? values * size_of(kv_type) : values;
+    const Node& keys = nodes[node.inputs[1]];
+    const std::uint64_t values = 2ULL * keys.width;
+    const bool as_codes = kv != KvMode::cache || (compiled && keys.grid.bits == 8);
+    bytes += as_codes ? values : values * size_of(kv_type);
     if (kv == KvMode::int8) bytes += values / node.head_dim * sizeof(float);
   }
   return bytes;

@@ -162,6 +162,8 @@ Exit run(const GenerateFlags& flags) {
 
   Json statistics = observer_statistics(timeline, turn, prompt.size());
   if (drafter) report_speculation(turn, statistics);
+  if (const std::string emulator = session.engine().report().emulator; !emulator.empty())
+    statistics["emulator"] = emulator;
   if (flags.json) {
     Json result{{"text", answer},     {"prompt_ids", prompt},
                 {"ids", turn.tokens}, {"ending", name_of(turn.ending)},

@@ -33,7 +33,10 @@ std::string format_settings(const Settings& settings) {
 }
 
 double bits_per_weight(const Graph& graph) {
-  return 8.0 * static_cast<double>(graph.weight_bytes()) / static_cast<double>(count_weights(graph));
+  // A tensor that is held in its target's own form counts too.
+  std::uint64_t bytes = 0;
+  for (const Tensor& tensor : graph.tensors) bytes += tensor.bytes();
+  return 8.0 * static_cast<double>(bytes) / static_cast<double>(count_weights(graph));
 }
 
 Json program_json(const std::filesystem::path& path, std::uint64_t file_bytes, const Manifest& manifest) {
