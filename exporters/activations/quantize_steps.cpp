@@ -10,7 +10,8 @@ namespace assay {
 namespace {
 
 // The most rounding noise, relative to a usual token, that a linear's input or output may take from 8 bits.
-// On SmolLM2-135M, the values below these cost a KL of 0.0005 at most each, and those above up to 35.
+// To second order on SmolLM2-135M, the 23 down projections whose inputs are below the limit cost a KL of
+// 0.005 together, and the other 7 would cost 0.07. Among outputs, the worst alone would cost tenths.
 constexpr float most_input_noise = 0.07F;
 constexpr float most_output_noise = 0.05F;
 

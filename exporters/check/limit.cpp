@@ -35,7 +35,7 @@ double telling_bits(const Manifest& manifest) {
 double kl_limit(const Manifest& manifest) {
   const double bits = telling_bits(manifest);
   if (bits < 4) return std::numeric_limits<double>::infinity();
-  // Several times what plain rounding costs a model as small as SmolLM2-135M. Garbage is near 10.
+  // Several times what plain rounding costs a model as small as SmolLM2-135M.
   constexpr double at_any_width = 0.5;
   constexpr double at_four_bits = 2.5;
   const bool one_scale_a_row = std::ranges::any_of(manifest.graph.tensors, [](const Tensor& tensor) {

@@ -19,7 +19,7 @@ class EditedCheckpoint : public Checkpoint {
   /// The model, whose tensors the edits name.
   const Graph& graph() const { return graph_; }
 
-  /// Factors add up, and apply before any rotation. Fewer factors than rows or columns are repeated.
+  /// Factors accumulate, and apply before any rotation. Fewer factors than rows or columns are repeated.
   void scale_rows(const Tensor& tensor, std::span<const float> factors);
   void scale_columns(const Tensor& tensor, std::span<const float> factors);
 

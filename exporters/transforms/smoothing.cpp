@@ -11,8 +11,9 @@ namespace {
 using Channels = std::vector<float>;
 
 // The share of a value's unevenness that moves to its reader. A half suits weights, which are rounded as
-// coarsely as the value. Queries have more bits to spare: on SmolLM2-135M the keys' KL is 0.0020 without
-// smoothing, 0.0017 at a half and 0.0011 at three quarters, and beyond that 8-bit queries lose more.
+// coarsely as the value. Queries can take more: to second order on SmolLM2-135M, 8-bit keys cost a KL of
+// 0.0020 unsmoothed, 0.0017 at a half and 0.0011 at three quarters. Beyond that, 8-bit queries lose more than
+// keys gain.
 constexpr float share_for_weights = 0.5F;
 constexpr float share_for_queries = 0.75F;
 

@@ -114,8 +114,8 @@ std::vector<double> TaskScorer::choice_losses(const ChoiceQuestion& question) {
 
 /// Whatever the session holds of the tokens before those is not run again.
 double TaskScorer::loss_of_last(std::span<const Token> tokens, std::size_t scored) {
-  if (const Token last = tokens.back(); last >= session_.vocabulary())
-    throw InputError("token id {} is outside the program's vocabulary of {}", last, session_.vocabulary());
+  if (const Token id = std::ranges::max(tokens); id >= session_.vocabulary())
+    throw InputError("token id {} is outside the program's vocabulary of {}", id, session_.vocabulary());
   const std::span<const Token> context = tokens.first(tokens.size() - scored - 1);
   session_.rewind(static_cast<int>(std::ranges::mismatch(context, session_.tokens()).in1 - context.begin()));
   session_.feed(context.subspan(session_.position()), 0);
