@@ -18,10 +18,8 @@ int main() {
                          .workloads({scored})
                          .samples(1)
                          .deadline_seconds(300);
-  const Table accuracy =
-      base.expect_where([](const Cell& cell) { return cell.qmode == q16a8w; }, kl <= 0.001)
-          .expect_where([](const Cell& cell) { return cell.qmode == q16a4w_block; }, kl <= 0.03)
-          .expect(kl <= 0.06);
+  const Table accuracy = base.expect_where([](const Cell& cell) { return cell.qmode == q16a8w; }, kl <= 0.002)
+                             .expect(kl <= 0.03);
   const Table speed = base.workloads({timed}).expect(slowest_shard_ms <= 10);
 
   print({

@@ -43,6 +43,7 @@ class Writer {
       return step.name;
     }
     Names operands;
+    operands.reserve(step.inputs.size());
     for (const int input : step.inputs) {
       operands.push_back(node("DequantizeLinear", on_grid(names_[input], graph_.steps[input].grid)));
     }

@@ -111,7 +111,8 @@ class Planner {
     for (const int end : balanced_ends(costs_, count)) {
       const Block& first = graph_.blocks[start + 1];
       const Block& last = graph_.blocks[end];
-      shards.push_back({first.begin, last.end, &first == &last ? first.name : first.name + " to " + last.name,
+      shards.push_back({first.begin, last.end,
+                        &first == &last ? first.name : fmt::format("{} to {}", first.name, last.name),
                         std::accumulate(costs_.begin() + start, costs_.begin() + end, 0.0)});
       start = end;
     }

@@ -157,8 +157,8 @@ class Translator {
   }
 
   int transpose(int x, const Shape& order) {
-    Shape moved;
-    for (const std::int64_t axis : order) moved.push_back(shape(x)[axis]);
+    Shape moved = order;
+    for (std::int64_t& axis : moved) axis = shape(x)[axis];
     return add({Kind::transpose, {x}, moved, grid(x), order});
   }
 
