@@ -30,10 +30,11 @@ void fit_scheme(Tensor& matrix) {
     throw InputError("the NPU cannot multiply by '{}' as {}; give it 4 or 8 bits", matrix.name,
                      describe(scheme));
   }
-  if (scheme.bits > 4 || scheme.group >= matrix.columns) scheme.group = 0;
-  scheme.scale_steps = scheme.group > 0 ? block_scale_steps : 0;
+  if (scheme.bits > 4) scheme.group = 0;
+  if (scheme.groups(matrix.columns) == 1) return;
+  scheme.scale_steps = block_scale_steps;
   // A short last block is also taken without complaint.
-  if (scheme.group > 0 && matrix.columns % scheme.group != 0) {
+  if (matrix.columns % scheme.group != 0) {
     std::string fitting;
     for (int group = 32; group <= 256 && matrix.columns % group == 0; group *= 2)
       fitting += fmt::format("{}, ", group);

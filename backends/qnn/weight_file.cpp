@@ -15,9 +15,10 @@ constexpr std::size_t page_bytes = 4096;
 /// Takes one output's scales, and gives its signed codes. A group without a scale is all zeros.
 void convert_row(const Scheme& scheme, const CodeRows& row, int output, NpuMatrix& matrix,
                  std::int8_t* codes) {
-  const float scale = std::ranges::max(row.scales) / static_cast<float>(std::max(scheme.scale_steps, 1));
+  const float scale =
+      std::ranges::max(row.scales) / static_cast<float>(matrix.block > 0 ? scheme.scale_steps : 1);
   matrix.scales[output] = scale;
-  const int width = scheme.group_width(matrix.inputs);
+  const int width = matrix.block > 0 ? matrix.block : matrix.inputs;
   for (std::size_t group = 0; group < row.scales.size(); ++group) {
     const bool is_zero = row.scales[group] == 0;
     if (matrix.block > 0 && !is_zero) {
@@ -68,7 +69,7 @@ NpuMatrix write_matrix(const Tensor& tensor, const std::byte* data, const Output
   NpuMatrix matrix{.inputs = tensor.columns,
                    .outputs = tensor.rows,
                    .bits = scheme.bits > 4 ? 8 : 4,
-                   .block = scheme.scale_steps > 0 ? scheme.group_width(tensor.columns) : 0,
+                   .block = scheme.groups(tensor.columns) > 1 ? scheme.group : 0,
                    .offset = offset,
                    .scales = std::vector<float>(tensor.rows)};
   if (matrix.block > 0) matrix.multipliers.assign(tensor.elements() / matrix.block, 1);

@@ -75,7 +75,7 @@ TEST_F(Emulator, OtherModelFamiliesAndPrecisionsAgreeToo) {
   for (const auto& [config, recipe] : std::vector<std::pair<ModelConfig, Settings>>{
            {biased, {{"qmode", "16a8w"}}},
            {one_group, {{"qmode", "16a4w"}}},
-           {no_groups, {{"qmode", "16a4w_block"}, {"precision", "down_proj=8,0;up_proj=3,32"}}}}) {
+           {no_groups, {{"qmode", "16a4w_block"}, {"precision", "down_proj=8;up_proj=4,row"}}}}) {
     use_random_model(config);
     EXPECT_LT(relative_error(logits_of(program(in_mode("hybrid", recipe)), tokens),
                              logits_of(simulation(recipe), tokens)),
