@@ -1,15 +1,19 @@
 """A .pte program in ExecuTorch's runtime. Importing this takes seconds."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+# Attention calls PyTorch's BLAS from each of ExecuTorch's threads, and a pool inside each would fight for the cores.
+os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import torch
 from conversation import Skipped
 from executorch.extension.pybindings import portable_lib
 from stages import Logits, Session
 
-# These register kernels with the runtime. The modules that wrap them would also import PyTorch's whole compiler.
+# These register kernels with the runtime. The modules that wrap them import much more.
 for folder in ("extension/llm/custom_ops", "kernels/quantized"):
     (library,) = Path(portable_lib.__file__).parents[2].glob(f"{folder}/*_ops_aot_lib.*")
     torch.ops.load_library(library)  # type: ignore[no-untyped-call]
