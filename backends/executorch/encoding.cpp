@@ -1,7 +1,6 @@
 #include "assay/backends/executorch/encoding.h"
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 
 #include "assay/runtime/program/container.h"
@@ -26,13 +25,16 @@ class Encoder {
 
   std::string_view encode(std::span<const Method> methods) {
     std::vector<Offset<wire::Method>> encoded;
+    encoded.reserve(methods.size());
     for (const Method& method : methods) encoded.push_back(encode(method));
 
     // Segments may overlap: a tied table is both a constant and the head's weights.
-    std::map<Range, std::uint32_t> indices{{in_segments(storage_.constant_segment()), 0}};
+    const Range constant_segment = in_segments(storage_.constant_segment());
     std::map<std::string, Range> names{{"assay.manifest", {0, head_bytes_}}};
     for (const auto& [key, range] : storage_.names()) names[key] = in_segments(range);
+    std::map<Range, std::uint32_t> indices{{constant_segment, 0}};
     for (const auto& [key, range] : names) indices[range] = 0;
+
     std::vector<Offset<wire::Segment>> segments;
     for (auto& [range, index] : indices) {
       index = segments.size();
@@ -45,8 +47,7 @@ class Encoder {
     }
 
     const std::vector<Offset<wire::Blob>> none;
-    const auto constants =
-        wire::CreateConstantsDirect(builder_, indices[in_segments(storage_.constant_segment())], &constants_);
+    const auto constants = wire::CreateConstantsDirect(builder_, indices[constant_segment], &constants_);
     wire::FinishProgramBuffer(builder_, wire::CreateProgramDirect(builder_, &encoded, &none, &blobs_,
                                                                   &segments, constants, &named));
     return {reinterpret_cast<const char*>(builder_.GetBufferPointer()), builder_.GetSize()};
@@ -162,7 +163,7 @@ std::string encode_program(std::span<const Method> methods, const Storage& stora
 
   // The header begins as a FlatBuffer does. The rest of it is wedged in, which moves only the root table.
   PteHeader header;
-  std::memcpy(&header.root_offset, flatbuffer.data(), sizeof header.root_offset);
+  flatbuffer.copy(reinterpret_cast<char*>(&header.root_offset), sizeof header.root_offset);
   header.root_offset += header.extension_bytes;
   header.program_bytes = flatbuffer.size() + header.extension_bytes;
   header.segments_offset = round_up(header.program_bytes, weights_alignment);

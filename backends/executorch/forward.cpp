@@ -72,8 +72,9 @@ class Lowering {
   }
 
   Id linear(const Node& node) {
-    const Named bias = node.tensors.size() > 1 ? storage_.bias(node.tensors[1]) : Named{};
-    return partition_.linear(rows(node.inputs[0]), storage_.matrix(node.tensors[0]), bias);
+    const Id product = partition_.linear(rows(node.inputs[0]), storage_.matrix(node.tensors[0]), {});
+    // Added apart, because XNNPACK gets the bias wrong with float inputs and integer weights.
+    return node.tensors.size() > 1 ? partition_.add(product, vector(node.tensors[1])) : product;
   }
 
   Id swiglu(const Node& node) {
@@ -88,8 +89,7 @@ class Lowering {
     const Id x = run == node.width ? rows(node.inputs[0]) : heads(node.inputs[0], run);
     const Matrix mean{1, run, {}, storage_.named(std::vector(run, 1 / static_cast<float>(run)))};
     const Id mean_square = partition_.linear(partition_.square(x), mean, storage_.named({&node.epsilon, 1}));
-    // An input, because some releases free the delegate's own constants once the linear layers are packed.
-    const Id gain = partition_.input(method_.add(storage_.weights(node.tensors[0], Element::fp32, {run})));
+    const Id gain = vector(node.tensors[0]);
     return partition_.multiply(partition_.multiply(x, partition_.reciprocal_root(mean_square)), gain);
   }
 
@@ -139,6 +139,12 @@ class Lowering {
     for (const int earlier : needed_later)
       values_[earlier] = kernels_.last_token(std::get<Slot>(values_[earlier]));
     return kernels_.attention(kernels_.last_token(q), k, v);
+  }
+
+  /// An input, because the delegate may free its own constants once the linear layers are packed.
+  Id vector(int tensor) {
+    const Shape shape{graph_.tensors[tensor].columns};
+    return partition_.input(method_.add(storage_.weights(tensor, Element::fp32, shape)));
   }
 
   Id inside(int node) {

@@ -23,7 +23,8 @@ std::string_view text_of(std::span<const std::byte> bytes) {
 Storage::Storage(Graph& graph, std::vector<std::string> hashes) : graph_(graph), hashes_(std::move(hashes)) {
   std::vector<bool> is_constant(graph.tensors.size());
   for (const Node& node : graph.nodes) {
-    if (node.op != Op::linear && !node.tensors.empty()) is_constant[node.tensors[0]] = true;
+    const std::span<const int> tensors = node.tensors;
+    for (const int tensor : tensors.subspan(node.op == Op::linear ? 1 : 0)) is_constant[tensor] = true;
   }
   const auto place = [&](bool constants, std::uint64_t offset) {
     for (std::size_t i = 0; i < graph.tensors.size(); ++i) {
@@ -42,8 +43,6 @@ Matrix Storage::matrix(int tensor) {
   return {stored.rows, stored.columns, stored.scheme, name(hashes_[tensor], weights_of(stored)),
           stored.scheme.quantized() ? name(hashes_[tensor] + ".scales", scales_of(stored)) : Named{}};
 }
-
-Named Storage::bias(int tensor) { return name(hashes_[tensor], weights_of(graph_.tensors[tensor])); }
 
 Named Storage::named(std::span<const float> values) {
   const std::string key = hash_of(text_of(std::as_bytes(values)));

@@ -42,7 +42,6 @@ class Storage {
   Storage(Graph& graph, std::vector<std::string> hashes);
 
   Matrix matrix(int tensor);
-  Named bias(int tensor);
   Named named(std::span<const float> values);
 
   /// A tensor's floats or codes, and its scales, as constants of a method.

@@ -34,9 +34,8 @@ std::uint64_t checksum(std::string_view bytes) { return XXH3_64bits(bytes.data()
 /// The program of ours that a .pte holds, or any other file whole.
 std::string_view unwrap(std::string_view file) {
   PteHeader header;
-  if (file.size() < sizeof header) return file;
-  std::memcpy(&header, file.data(), sizeof header);
-  if (header.identifier != PteHeader{}.identifier) return file;
+  const std::size_t read = file.copy(reinterpret_cast<char*>(&header), sizeof header);
+  if (read < sizeof header || header.identifier != PteHeader{}.identifier) return file;
 
   const bool has_sizes =
       header.extension == PteHeader{}.extension && header.extension_bytes >= PteHeader{}.extension_bytes;
