@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs outside engines from PyPI into the cache folder, so that their cells can run.
-# usage: install_peer.sh (llama.cpp | executorch)...
+# usage: install_peer.sh (llama.cpp | executorch | executorch-releases)...
 set -euo pipefail
 exec >&2
 
@@ -8,6 +8,7 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/assay
 python=$cache/venv/bin/python
 llama_cpp_python=0.3.36
+other_executorch_releases=(1.4.1 1.6.0)
 
 # Versions follow CI's, with which the environment is shared.
 pip_install() {
@@ -49,20 +50,36 @@ install_executorch() {
   pip_install executorch==1.5.1 safetensors torch
 }
 
+# For the tests, which run our .pte files on each. Put first on PYTHONPATH, a folder stands in for the
+# environment's ExecuTorch and shares its PyTorch.
+install_executorch_releases() {
+  local release folder
+  install_executorch
+  for release in "${other_executorch_releases[@]}"; do
+    folder=$cache/peers/executorch-$release
+    [[ -d $folder ]] && continue
+    rm -rf "$folder.partial"
+    "$python" -m pip install --quiet --no-cache-dir --no-deps --no-compile --target "$folder.partial" \
+      "executorch==$release"
+    mv "$folder.partial" "$folder"
+  done
+}
+
 usage() {
-  echo "usage: install_peer.sh (llama.cpp | executorch)..."
+  echo "usage: install_peer.sh (llama.cpp | executorch | executorch-releases)..."
   exit 2
 }
 
 (($#)) || usage
 for peer; do
-  [[ $peer == llama.cpp || $peer == executorch ]] || usage
+  [[ $peer == llama.cpp || $peer == executorch || $peer == executorch-releases ]] || usage
 done
 provide_python
 for peer; do
   case $peer in
     llama.cpp) install_llama_cpp ;;
     executorch) install_executorch ;;
+    executorch-releases) install_executorch_releases ;;
   esac
   echo "install_peer: $peer is ready"
 done
