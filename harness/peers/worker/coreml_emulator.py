@@ -24,14 +24,30 @@ class _Known:
         self.dtype = types.str if isinstance(value, str) else types.numpy_type_to_builtin_type(np.result_type(value))
 
 
+def round_to_fp16(values: Any) -> Any:
+    """What casting fp32 there and back gives. NumPy's cast crawls through values that underflow, as softmax's do."""
+    power = np.clip((values.view(np.int32) & np.int32(0x7F800000)).view(np.float32), 2.0**-14, 2.0**15)
+    # Near this, fp32 is spaced as fp16 is near the value, so the addition does the rounding.
+    shift = power * np.float32(1.5 * 2**13)
+    rounded = values + shift
+    rounded -= shift
+    # What is too large for fp16 now overflows fp32.
+    rounded *= np.float32(2.0**112)
+    rounded *= np.float32(2.0**-112)
+    return rounded
+
+
 def _held_as(variable: Any, value: Any) -> Any:
     """The value as that variable would hold it, with fp16 widened again."""
     if variable.dtype == types.str:
         return value
     if variable.dtype == types.bool and np.ndim(value) == 0:
         return bool(value)
-    stored = np.asarray(value).astype(types.nptype_from_builtin(variable.dtype), copy=False)
-    return (stored.astype(np.float32) if variable.dtype == types.fp16 else stored)[()]
+    array = np.asarray(value)
+    if variable.dtype != types.fp16:
+        return array.astype(types.nptype_from_builtin(variable.dtype), copy=False)[()]
+    wide = array.astype(np.float32, copy=False)
+    return (wide if array.dtype == np.float16 else round_to_fp16(wide))[()]
 
 
 def _evaluate(operation: Any, values: Arrays) -> Any:

@@ -13,6 +13,8 @@ import coremltools as ct  # noqa: E402
 import numpy as np  # noqa: E402
 from coremltools.converters.mil.frontend.milproto import load as milproto  # noqa: E402
 
+__all__ = ["DTYPES", "Package", "ct", "sizes_of", "zeros_like"]
+
 _ARRAY = ct.proto.FeatureTypes_pb2.ArrayFeatureType
 DTYPES = {_ARRAY.FLOAT16: np.float16, _ARRAY.FLOAT32: np.float32, _ARRAY.INT32: np.int32}
 
