@@ -196,7 +196,7 @@ def open_stage(peer: Peer, request: Message) -> tuple[Stage, Message]:
         session = load(program)
         reply: Message = {"settings": echo | chosen}
         if peer.emulator:
-            reply = {"settings": echo | chosen | {"timing": "none"}, "emulator": peer.emulator}
+            reply = {"settings": echo | chosen | {"untimed": "emulated"}, "emulator": peer.emulator}
         return _only("score", lambda asked: _score(session, asked)), reply
     timing = _Timing(load, program, request)
     return _only("sample", timing.sample), {"settings": echo | chosen, "metrics": timing.launch_metrics}

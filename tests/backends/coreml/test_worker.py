@@ -75,7 +75,7 @@ def test_a_matrix_gets_accuracy_alone_and_labelled(run, export):
         assert 0 < cell["metrics"]["kl"]["value"] < bound
         assert cell["metrics"]["file_bytes"]["value"] > 1e6
         assert not TIMINGS & cell["metrics"].keys()
-        assert cell["conditions"]["emulator"].startswith("coremltools")
+        assert cell["emulator"].startswith("coremltools")
     assert too_old["status"] == "skipped"
     assert "4-bit weights" in too_old["message"]
     assert Package(finished).context == 128
@@ -101,7 +101,7 @@ def test_a_mac_reports_load_time_latency_and_memory(mac, export):
     assert reply["settings"]["coreml_ios"] == "15"
 
     _, reply = open_cell("accuracy", program, coreml_compute_units="all")
-    assert "emulator" not in reply and "timing" not in reply["settings"]
+    assert "emulator" not in reply and "untimed" not in reply["settings"]
     assert mac == [ct.ComputeUnit.CPU_AND_NE, ct.ComputeUnit.ALL]
 
 
