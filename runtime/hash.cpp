@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <memory>
+#include <numeric>
+#include <set>
 
 #include "assay/runtime/platform/file.h"
 
@@ -12,6 +14,16 @@ namespace assay {
 namespace {
 
 std::string hex(XXH128_hash_t hash) { return fmt::format("{:016x}{:016x}", hash.high64, hash.low64); }
+
+/// Some programs are folders.
+std::string hash_of_package(const std::filesystem::path& folder) {
+  std::set<std::string> entries;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+    if (entry.is_regular_file())
+      entries.insert(entry.path().lexically_relative(folder).string() + hash_of_file(entry));
+  }
+  return hash_of(std::accumulate(entries.begin(), entries.end(), std::string()));
+}
 
 }  // namespace
 
@@ -22,6 +34,7 @@ std::string hash_of(std::span<const Token> tokens) {
 }
 
 std::string hash_of_file(const std::filesystem::path& path) {
+  if (std::filesystem::is_directory(path)) return hash_of_package(path);
   constexpr std::uint64_t slice = 1 << 18;
   const InputFile file(path);
   const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(), XXH3_freeState);

@@ -168,6 +168,7 @@ void PairedCell::time() {
 }
 
 bool PairedCell::wants_timing() const {
+  if (evaluations_[base_side].diagnosis.resolved.contains("untimed")) return false;
   return plan_.cell.is_timed() && question_.needs_timing() && (!timed_ || any_open(timing_series_));
 }
 

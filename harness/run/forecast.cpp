@@ -23,6 +23,9 @@ Forecast Forecaster::forecast(const Cell& cell) {
   if (!cell.has_model() || !cell.worker.empty()) return {};
   if (is_peer_cell(cell)) {
     const PeerBuild build = find_peer_build(cell);
+    if (cell.setting("backend") == "coreml" && !peer_of_program(cell)) {
+      if (const auto reason = skip_reason(cell.recipe())) return {.skipped = *reason};
+    }
     return build.available ? Forecast{.note = "run by " + build.description}
                            : Forecast{.skipped = build.description};
   }

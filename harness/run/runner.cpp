@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "assay/backends/coreml/package_folder.h"
 #include "assay/harness/peers/peers.h"
 #include "assay/harness/run/cache.h"
 #include "assay/harness/run/diagnosis.h"
@@ -55,8 +56,11 @@ Evaluation adopt_program(const fs::path& program, Evaluation evaluation) {
   evaluation.folder = std::make_shared<ScratchFolder>();
   evaluation.program = evaluation.folder->path() / "program";
   fs::create_symlink(fs::absolute(program), evaluation.program);
-  evaluation.record.measurements.push_back(
-      {metric_named("file_bytes"), static_cast<double>(fs::file_size(program))});
+  std::uint64_t bytes = 0;
+  for (const fs::path& file :
+       fs::is_directory(program) ? PackageFolder::files_of(program) : std::vector{program})
+    bytes += InputFile(file).size();
+  evaluation.record.measurements.push_back({metric_named("file_bytes"), static_cast<double>(bytes)});
   return evaluation;
 }
 
@@ -191,6 +195,7 @@ void Runner::score(const Cell& cell, Evaluation& evaluation) {
 void Runner::time(const Cell& cell, Evaluation& evaluation) {
   const MachineLock lock(MachineLock::For::timing);
   std::vector<Measurement>& measurements = evaluation.record.measurements;
+  if (evaluation.diagnosis.resolved.contains("untimed")) return;
   for (int taken = 0; taken < cell.samples && evaluation.completed();) {
     TimingWorker worker(*this, cell, evaluation);
     while (const std::optional<Numbers> sample = worker.slice()) {
