@@ -98,9 +98,12 @@ bool has_matrix_units(VkPhysicalDevice handle) {
   vkGetPhysicalDeviceProperties2(handle, &properties);
   MatrixFeatures features;
   vkGetPhysicalDeviceFeatures2(handle, &features.all);
-  if (properties.properties.limits.maxComputeSharedMemorySize < 32768) return false;
-  if (subgroups.subgroupSize != 32 || !features.fp16.shaderFloat16 || !features.matrices.cooperativeMatrix)
+  const bool fits =
+      subgroups.subgroupSize == 32 && properties.properties.limits.maxComputeSharedMemorySize >= 32768;
+  if (!fits || !features.memory_model.vulkanMemoryModel || !features.fp16.shaderFloat16 ||
+      !features.matrices.cooperativeMatrix) {
     return false;
+  }
 
   const auto shapes =
       list(VkCooperativeMatrixPropertiesNV{VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_NV},
@@ -118,9 +121,11 @@ void choose_extensions(Gpu& gpu) {
       list(VkExtensionProperties{}, vkEnumerateDeviceExtensionProperties, gpu.handle, nullptr);
   if (offers(offered, portability_subset)) gpu.extensions.push_back(portability_subset);
   const std::array for_matrices{VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME,
-                                VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME};
+                                VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME,
+                                VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME};
   gpu.matrix_units =
-      offers(offered, for_matrices[0]) && offers(offered, for_matrices[1]) && has_matrix_units(gpu.handle);
+      std::ranges::all_of(for_matrices, [&](const char* name) { return offers(offered, name); }) &&
+      has_matrix_units(gpu.handle);
   if (gpu.matrix_units) gpu.extensions.insert(gpu.extensions.end(), for_matrices.begin(), for_matrices.end());
 }
 

@@ -244,17 +244,17 @@ class Scheduler {
   std::vector<Dispatch> dispatches_;
 };
 
-const Graph& checked(const Graph& graph) {
+Plan plan_if_supported(const Graph& graph) {
   require_supported(graph);
-  return graph;
+  return make_plan(graph, {0, static_cast<int>(graph.nodes.size())});
 }
 
 }  // namespace
 
 PlacedGraph::PlacedGraph(const Graph& source, const Weights& weights, const Limits& device_limits)
-    : graph(checked(source)),
+    : graph(source),
       limits(device_limits),
-      plan(make_plan(graph, {0, static_cast<int>(graph.nodes.size())})),
+      plan(plan_if_supported(graph)),
       layout(graph, plan, weights, limits.binding_bytes) {
   const auto rope = std::ranges::find(graph.nodes, Op::rope, &Node::op);
   if (rope == graph.nodes.end()) return;
