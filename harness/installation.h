@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
+#include <string>
 
 #include "assay/runtime/platform/cache_folder.h"
 
@@ -12,8 +14,19 @@ namespace assay {
 //   installation:  bin/assay, bin/assay-worker, share/assay/
 
 std::filesystem::path worker_executable();
+std::filesystem::path assay_executable();
 
-/// Holds bundled/ (the model and texts) and include/ (the matrix header).
+/// Where the worker for a platform such as "linux-aarch64" is, if it was built with `host_worker`.
+std::filesystem::path worker_for(const std::string& platform,
+                                 const std::filesystem::path& host_worker = worker_executable());
+
+/// The platforms for which there is such a worker, in order.
+std::set<std::string> built_platforms(const std::filesystem::path& host_worker = worker_executable());
+
+/// As `uname -m` gives it.
+std::string host_architecture();
+
+/// Holds bundled/ (the model and texts), device.sh and include/ (the matrix header).
 std::filesystem::path data_folder();
 
 }  // namespace assay
