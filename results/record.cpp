@@ -11,6 +11,10 @@ constexpr EnumNames<RunKind, 5> kind_names{"kind of run", {"run", "nightly", "im
 constexpr EnumNames<CellStatus, 7> status_names{
     "status", {"ok", "failed_expectation", "out_of_memory", "timed_out", "killed", "crashed", "skipped"}};
 
+std::string hardware(const Conditions& conditions) {
+  return conditions.emulator.empty() ? "real" : "emulated by " + conditions.emulator;
+}
+
 }  // namespace
 
 std::string CellRecord::identity() const { return settings.empty() ? name : encode(settings); }
@@ -39,6 +43,7 @@ std::string unlike(const Metric& metric, const Conditions& a, const Conditions& 
       check("OS", a.os, b.os);
       check("threads", a.threads, b.threads);
       check("method", a.method, b.method);
+      if (!is_of_export(metric)) check("hardware", hardware(a), hardware(b));
       break;
     case Aspect::agreement:
       check_hash("reference", a.reference, b.reference);
@@ -50,6 +55,15 @@ std::string unlike(const Metric& metric, const Conditions& a, const Conditions& 
       break;
   }
   return fmt::format("{}", fmt::join(reasons, ", "));
+}
+
+bool is_of_export(const Metric& metric) { return metric.name.starts_with("export_"); }
+
+bool is_emulated_timing(const Metric& metric, const Conditions& conditions) {
+  // A noisy metric that its worker did not declare may well be a time.
+  const bool timed =
+      metric.aspect == Aspect::speed || (metric.aspect == Aspect::other && !metric.deterministic);
+  return timed && !is_of_export(metric) && !conditions.emulator.empty();
 }
 
 std::string_view to_string(RunKind kind) { return kind_names[kind]; }

@@ -43,6 +43,7 @@ struct Conditions {
   std::string text;       ///< A hash of the tokens scored.
   std::string method;     ///< How time and memory were measured.
   std::string reference;  ///< The hash of the float model's output that `kl` and `top1` are against.
+  std::string emulator;   ///< What stood in for the hardware; empty on the real thing.
 
   bool operator==(const Conditions&) const = default;
 };
@@ -103,6 +104,12 @@ bool is_failure(CellStatus status);
 /// Why values of `metric` taken under `a` and `b` are unlike, such as "threads 2 vs 4"; empty when they
 /// compare. Only what can move that metric counts: a new reference does not break a timing's history.
 std::string unlike(const Metric& metric, const Conditions& a, const Conditions& b);
+
+/// Whether the metric is measured where the cell is exported, whichever device runs it.
+bool is_of_export(const Metric& metric);
+
+/// Whether a value is an emulator's timing, which is shown but never judged.
+bool is_emulated_timing(const Metric& metric, const Conditions& conditions);
 
 /// The enumerator's name, such as "out_of_memory".
 std::string_view to_string(RunKind kind);

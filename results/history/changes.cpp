@@ -26,6 +26,7 @@ std::map<std::uint32_t, LikeValues> split_by_conditions(const History& history, 
     const double value = series.values[i];
     const bool usable = metric.deterministic ? !std::isnan(value) : std::isfinite(value);
     if (!usable || !history.runs[cell.entries[i].run].uncommitted.empty()) continue;
+    if (is_emulated_timing(metric, history.conditions[cell.entries[i].conditions])) continue;
     LikeValues& like = split[groups[i]];
     like.values.push_back(value);
     like.runs.push_back(cell.entries[i].run);

@@ -19,8 +19,8 @@ struct ChangePoint {
   double after = 0;
 };
 
-/// Oldest first. Runs with uncommitted changes are left out, and a series is split wherever its conditions
-/// are unlike, so neither a local experiment nor a new OS is blamed on a commit.
+/// Oldest first. Runs with uncommitted changes and emulators' timings are left out, and a series is split
+/// wherever its conditions are unlike, so neither a local experiment nor a new OS is blamed on a commit.
 std::vector<ChangePoint> find_changes(const History& history);
 
 /// For each of a cell's entries, a number that is shared by the entries whose values of `metric` compare.

@@ -97,7 +97,7 @@ class SideCells {
 struct Pairing {
   bool across_devices;  ///< The sides are devices, so that difference is the point.
   bool by_device;       ///< A side spans several, and a cell pairs with its own device's.
-  RunNoise noise;
+  const RunNoise& noise;
 
   std::string name_of(const CellRecord& cell) const {
     return (by_device ? cell.conditions.device + '/' : "") + cell.name;
@@ -177,10 +177,18 @@ StoredDifference compare_metric(const std::string& cell, Pooled a, const Pooled&
   if (const std::string& unit = a.newest->metric.unit; unit != difference.metric.unit) {
     difference.before = NAN;
     difference.note = fmt::format("unit '{}' vs '{}'", unit, difference.metric.unit);
+  } else if (is_emulated_timing(difference.metric, a.conditions) ||
+             is_emulated_timing(difference.metric, b.conditions)) {
+    difference.verdict = "emulated";
+    difference.note = (b.conditions.emulator.empty() ? a : b).conditions.emulator;
+    return difference;
   } else {
     if (across_devices) {
+      // Each device has its own system and cores, and a cell that fixes its threads has them in its identity.
       a.conditions.device = b.conditions.device;
       a.conditions.os = b.conditions.os;
+      a.conditions.threads = b.conditions.threads;
+      a.conditions.method = b.conditions.method;
     }
     add_interval(difference, a, b);
     difference.note = unlike(difference.metric, a.conditions, b.conditions);
@@ -206,23 +214,25 @@ std::optional<StoredDifference> compare_status(const Repeats& a, const Repeats& 
 
 void compare_cell(const Repeats& a, const Repeats& b, const Pairing& pairing,
                   std::vector<StoredDifference>& differences) {
+  if (pairing.across_devices && (a.empty() || b.empty())) return;
   if (auto status = compare_status(a, b, pairing)) differences.push_back(std::move(*status));
   if (b.empty()) return;
   for (const Measurement& measurement : b.front().measurements) {
     const Pooled before(a, measurement.metric.name, pairing.noise);
     const Pooled after(b, measurement.metric.name, pairing.noise);
-    if (before.newest == nullptr) continue;
+    if (before.newest == nullptr || (pairing.across_devices && is_of_export(measurement.metric))) continue;
     differences.push_back(compare_metric(pairing.name_of(b.front()), before, after, pairing.across_devices));
   }
 }
 
-}  // namespace
-
-StoredComparison compare_stored(const Store& store, const std::string& a, const std::string& b) {
+/// Nothing when the sides share no cell.
+std::optional<StoredComparison> compare_sides(const Store& store, const std::string& a, const std::string& b,
+                                              const RunNoise& noise) {
   const Side side_a = find_side(store, a, b);
   const Side side_b = find_side(store, b, a);
   const bool across_devices = !side_a.device.empty() && !side_b.device.empty();
   StoredComparison comparison{.a = side_a.label, .b = side_b.label};
+  if (across_devices) std::tie(comparison.device_a, comparison.device_b) = std::pair(a, b);
   const RunRecord& run_a = side_a.runs.front();
   const RunRecord& run_b = side_b.runs.front();
   if (across_devices && (run_a.commit != run_b.commit || run_a.uncommitted != run_b.uncommitted)) {
@@ -235,10 +245,8 @@ StoredComparison compare_stored(const Store& store, const std::string& a, const 
   std::vector<std::string> order;
   auto cells_a = std::move(loaded_a).grouped(by_device, order);
   auto cells_b = std::move(loaded_b).grouped(by_device, order);
-  if (order.size() == cells_a.size() + cells_b.size()) {
-    throw std::invalid_argument(fmt::format("'{}' and '{}' have no cell in common", a, b));
-  }
-  const Pairing pairing{across_devices, by_device, RunNoise(load_history(store))};
+  if (order.size() == cells_a.size() + cells_b.size()) return std::nullopt;
+  const Pairing pairing{across_devices, by_device, noise};
   for (const std::string& key : order) {
     compare_cell(cells_a[key], cells_b[key], pairing, comparison.differences);
   }
@@ -249,6 +257,46 @@ StoredComparison compare_stored(const Store& store, const std::string& a, const 
         "Repeat the runs, or confirm it with `assay gate`.");
   }
   return comparison;
+}
+
+}  // namespace
+
+std::vector<std::string> StoredComparison::accuracy_differs() const {
+  std::vector<std::string> cells;
+  for (const StoredDifference& difference : differences) {
+    const Aspect aspect = difference.metric.aspect;
+    // Perplexity and kl move with any error; top-1 also with one close call.
+    const bool is_accuracy = aspect == Aspect::accuracy || difference.metric.name == "kl";
+    const bool differs = difference.verdict != "same" && difference.verdict != "unlike";
+    if (is_accuracy && differs && (cells.empty() || cells.back() != difference.cell))
+      cells.push_back(difference.cell);
+  }
+  return cells;
+}
+
+StoredComparison compare_stored(const Store& store, const std::string& a, const std::string& b) {
+  if (auto comparison = compare_sides(store, a, b, RunNoise(load_history(store))))
+    return std::move(*comparison);
+  throw std::invalid_argument(fmt::format("'{}' and '{}' have no cell in common", a, b));
+}
+
+std::vector<StoredComparison> compare_devices(const Store& store, const History& history) {
+  std::vector<std::string> devices;
+  for (const bool emulated : {false, true}) {
+    for (const CellHistory& cell : history.cells) {
+      if (history.conditions[cell.entries.back().conditions].emulator.empty() == emulated) continue;
+      if (!cell.device.empty() && std::ranges::count(devices, cell.device) == 0)
+        devices.push_back(cell.device);
+    }
+  }
+  if (devices.size() < 2) return {};
+  const RunNoise noise(history);
+  std::vector<StoredComparison> comparisons;
+  for (const std::string& other : std::span(devices).subspan(1)) {
+    if (auto comparison = compare_sides(store, devices.front(), other, noise))
+      comparisons.push_back(std::move(*comparison));
+  }
+  return comparisons;
 }
 
 }  // namespace assay

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "assay/results/history/history.h"
 #include "assay/results/statistics/change_interval.h"
 #include "assay/results/store/store.h"
 
@@ -18,7 +19,7 @@ struct StoredDifference {
   double after = NAN;
   std::optional<ChangeInterval> interval;
   std::string basis;    ///< Of the interval: "runs", "history", "samples", "windows", "exact", or nothing.
-  std::string verdict;  ///< "same", "better", "worse", "inconclusive", or "unlike".
+  std::string verdict;  ///< "same", "better", "worse", "inconclusive", "unlike", or "emulated".
   std::string note;     ///< What is unlike, or the two statuses.
 
   /// Whether it looks changed only by the samples within one run.
@@ -30,6 +31,11 @@ struct StoredComparison {
   std::string b;
   std::vector<std::string> notes;
   std::vector<StoredDifference> differences;
+  std::string device_a;  ///< Both are set when the sides are devices.
+  std::string device_b;
+
+  /// The cells whose accuracy is not the same on both sides.
+  std::vector<std::string> accuracy_differs() const;
 };
 
 /// Compares what is stored for two runs, commits or devices, from A to B. A commit pools its runs without
@@ -37,7 +43,11 @@ struct StoredComparison {
 /// Throws std::invalid_argument when a name means nothing, or the sides share no cell.
 StoredComparison compare_stored(const Store& store, const std::string& a, const std::string& b);
 
-/// Without `all`, what moved less than its floor is only counted.
+/// The first real device of a history, against each other device with which it shares a cell.
+std::vector<StoredComparison> compare_devices(const Store& store, const History& history);
+
+/// Without `all`, what moved less than its floor is only counted. Devices are shown side by side, with
+/// ratios.
 std::string comparison_text(const StoredComparison& comparison, bool all);
 std::string comparison_markdown(const StoredComparison& comparison, bool all);
 std::string comparison_json(const StoredComparison& comparison);

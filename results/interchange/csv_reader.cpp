@@ -100,7 +100,8 @@ double parse_value(std::string_view text) {
 /// Rows of one time, commit and device share a run, until a cell's metric comes up again.
 class RunCollector {
  public:
-  void add(const RunRecord& run, const std::string& cell_name, const Measurement& measurement) {
+  void add(const RunRecord& run, const std::string& cell_name, const std::string& emulator,
+           const Measurement& measurement) {
     Occasion& occasion = occasions_[{run.started, run.commit, run.device}];
     const std::size_t repeat = occasion.repeats[{cell_name, measurement.metric.name}]++;
     if (repeat == occasion.runs.size()) {
@@ -109,7 +110,7 @@ class RunCollector {
     }
     std::vector<CellRecord>& cells = runs_[occasion.runs[repeat]].cells;
     const auto [place, is_new] = occasion.cells.try_emplace({cell_name, repeat}, cells.size());
-    if (is_new) cells.push_back({.name = cell_name});
+    if (is_new) cells.push_back({.name = cell_name, .conditions = {.emulator = emulator}});
     cells[place->second].measurements.push_back(measurement);
   }
 
@@ -137,7 +138,8 @@ void read_row(const Header& header, const Row& row, const ImportOptions& options
   const Metric metric =
       imported_metric(header.field(row, "metric", options.metric.empty() ? "value" : options.metric),
                       header.field(row, "unit", options.unit), options.better);
-  collector.add(run, header.field(row, "cell", options.name), {metric, parse_value(value)});
+  collector.add(run, header.field(row, "cell", options.name), header.field(row, "emulator"),
+                {metric, parse_value(value)});
 }
 
 char delimiter_of(std::string_view text) {

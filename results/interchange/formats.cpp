@@ -23,15 +23,27 @@ Table troubles_table(const RunRecord& run, const Cells& cells) {
   return table;
 }
 
+/// A paragraph for each emulator.
+std::string emulator_notes(const Cells& cells, std::string (*escape)(std::string_view)) {
+  std::set<std::string> emulators;
+  for (const CellRecord& cell : cells) emulators.insert(cell.conditions.emulator);
+  emulators.erase("");
+  std::string notes;
+  for (const std::string& emulator : emulators)
+    notes += fmt::format("\nEmulated by {}: these timings say nothing of real hardware.\n", escape(emulator));
+  return notes;
+}
+
 std::string run_text(const RunRecord& run, const Cells& cells) {
   const Table troubles = troubles_table(run, cells);
-  return fmt::format("{}\n\n{}{}", printable(describe_run(run)), cells_table(cells).text(),
-                     troubles.empty() ? "" : '\n' + troubles.text());
+  return fmt::format("{}\n\n{}{}{}", printable(describe_run(run)), cells_table(cells).text(),
+                     emulator_notes(cells, printable), troubles.empty() ? "" : '\n' + troubles.text());
 }
 
 std::string run_markdown(const RunRecord& run, const Cells& cells) {
   const Table troubles = troubles_table(run, cells);
-  return fmt::format("### {}\n\n{}{}", escape_markdown(describe_run(run)), cells_table(cells).markdown(),
+  return fmt::format("### {}\n\n{}{}{}", escape_markdown(describe_run(run)), cells_table(cells).markdown(),
+                     emulator_notes(cells, escape_markdown),
                      troubles.empty() ? "" : '\n' + troubles.markdown());
 }
 
@@ -46,11 +58,13 @@ std::string run_csv(const RunRecord& run, const Cells& cells) {
                {"status"},
                {"metric"},
                {"unit"},
-               {"value"}});
+               {"value"},
+               {"emulator"}});
   for (const CellRecord& cell : cells) {
     const auto add = [&](const Metric& metric, const std::string& value) {
       table.add({run.id, iso_time(run.started), run.commit, run.subject, cell.conditions.device, cell.name,
-                 std::string(to_string(cell.status)), metric.name, metric.unit, value});
+                 std::string(to_string(cell.status)), metric.name, metric.unit, value,
+                 cell.conditions.emulator});
     };
     if (cell.measurements.empty()) add({}, "");
     for (const Measurement& measurement : cell.measurements)
@@ -62,19 +76,29 @@ std::string run_csv(const RunRecord& run, const Cells& cells) {
 struct Format {
   std::string_view name;
   std::string (*write)(const RunRecord&, const Cells&);
+  bool labels_emulation = false;
 };
 
 constexpr std::array<Format, 9> formats{{
-    {"table", run_text},
-    {"json", assay_json},
-    {"csv", run_csv},
-    {"markdown", run_markdown},
+    {"table", run_text, true},
+    {"json", assay_json, true},
+    {"csv", run_csv, true},
+    {"markdown", run_markdown, true},
     {"gbench", google_benchmark_json},
     {"bencher", bencher_json},
     {"github-action-benchmark", github_action_smaller_json},
     {"github-action-benchmark-bigger", github_action_bigger_json},
     {"pytorch", pytorch_json},
 }};
+
+/// For the formats of tools that would judge them.
+Cells without_emulated_timings(Cells cells) {
+  for (CellRecord& cell : cells) {
+    std::erase_if(cell.measurements,
+                  [&](const Measurement& each) { return is_emulated_timing(each.metric, cell.conditions); });
+  }
+  return cells;
+}
 
 std::string commit_label(const RunRecord& run) {
   return short_id(run.commit) + (run.uncommitted.empty() ? "" : "+edits");
@@ -93,7 +117,7 @@ std::string format_run(std::string_view format, const RunRecord& run, const Cell
   if (found == formats.end()) {
     throw std::invalid_argument(fmt::format("unknown format '{}'; choose from {}", format, format_names()));
   }
-  return found->write(run, cells);
+  return found->write(run, found->labels_emulation ? cells : without_emulated_timings(cells));
 }
 
 std::string name_in_run(const RunRecord& run, const CellRecord& cell) {
@@ -112,8 +136,9 @@ Table cells_table(const Cells& cells) {
   for (const Metric& metric : metrics) columns.push_back({metric.name, Align::right});
   Table table(columns);
   for (const CellRecord& cell : cells) {
-    std::vector<std::string> row{devices.size() > 1 ? name_in_run({}, cell) : cell.name,
-                                 std::string(to_string(cell.status))};
+    std::vector<std::string> row{
+        devices.size() > 1 ? name_in_run({}, cell) : cell.name,
+        fmt::format("{}{}", to_string(cell.status), cell.conditions.emulator.empty() ? "" : ", emulated")};
     for (const Metric& metric : metrics) {
       const Measurement* found = cell.find(metric.name);
       row.push_back(found != nullptr && found->metric.unit == metric.unit

@@ -53,7 +53,8 @@ Json cell_object(const CellRecord& cell) {
       {"cell", cell.name},           {"settings", cell.settings},         {"status", to_string(cell.status)},
       {"stage", cell.stage},         {"message", cell.message},           {"device", conditions.device},
       {"os", conditions.os},         {"threads", conditions.threads},     {"text", conditions.text},
-      {"method", conditions.method}, {"reference", conditions.reference}, {"metrics", metrics}};
+      {"method", conditions.method}, {"reference", conditions.reference}, {"emulator", conditions.emulator},
+      {"metrics", metrics}};
 }
 
 /// Each repetition as a duration, a rate becoming the time for one item; none for other metrics.

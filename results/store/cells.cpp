@@ -24,11 +24,12 @@ std::int64_t cell_key(const Store& store, const CellRecord& cell) {
 }
 
 std::int64_t conditions_key(const Store& store, const Conditions& conditions) {
-  return key_of(
-      store,
-      "SELECT id FROM conditions WHERE (device, os, threads, text, method, reference) = (?, ?, ?, ?, ?, ?)",
-      "INSERT INTO conditions VALUES (NULL, ?, ?, ?, ?, ?, ?)", conditions.device, conditions.os,
-      conditions.threads, conditions.text, conditions.method, conditions.reference);
+  return key_of(store,
+                "SELECT id FROM conditions "
+                "WHERE (device, os, threads, text, method, reference, emulator) = (?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO conditions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", conditions.device, conditions.os,
+                conditions.threads, conditions.text, conditions.method, conditions.reference,
+                conditions.emulator);
 }
 
 /// The latest declaration wins, so that a changed floor does not split a metric's history.

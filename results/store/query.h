@@ -106,10 +106,11 @@ inline Metric read_metric(Query& row) {
 
 constexpr const char* conditions_columns =
     "conditions.device, conditions.os, conditions.threads, conditions.text, conditions.method, "
-    "conditions.reference";
+    "conditions.reference, conditions.emulator";
 
 inline Conditions read_conditions(Query& row) {
-  return {row.text(), row.text(), static_cast<int>(row.integer()), row.text(), row.text(), row.text()};
+  return {row.text(), row.text(), static_cast<int>(row.integer()), row.text(), row.text(),
+          row.text(), row.text()};
 }
 
 /// The key by which other tables refer to a run. Throws std::invalid_argument when there is no such run.

@@ -141,6 +141,39 @@ CREATE TABLE probes (
 CREATE INDEX probes_by_search ON probes (search);
 )sql";
 
+// SQLite cannot alter a UNIQUE constraint, so the table is made again, with the same ids.
+constexpr const char* emulator_script = R"sql(
+PRAGMA defer_foreign_keys = ON;
+CREATE TEMPORARY TABLE old_conditions AS SELECT * FROM conditions;
+DROP VIEW measurements;
+DROP TABLE conditions;
+CREATE TABLE conditions (
+  id INTEGER PRIMARY KEY,
+  device TEXT NOT NULL,
+  os TEXT NOT NULL,
+  threads INTEGER NOT NULL,
+  text TEXT NOT NULL,
+  method TEXT NOT NULL,
+  reference TEXT NOT NULL,
+  emulator TEXT NOT NULL DEFAULT '',
+  UNIQUE (device, os, threads, text, method, reference, emulator)
+);
+INSERT INTO conditions SELECT *, '' FROM old_conditions;
+DROP TABLE old_conditions;
+CREATE VIEW measurements AS
+  SELECT runs.uuid AS run, runs.kind, runs.matrix, runs.started AS time, runs.commit_id, runs.commit_time,
+         runs.uncommitted, conditions.device, conditions.os, conditions.threads, results.name AS cell,
+         cells.settings, results.status, metrics.name AS metric, metrics.unit, readings.value, samples.samples,
+         conditions.emulator
+  FROM results
+  JOIN runs ON runs.id = results.run
+  JOIN cells ON cells.id = results.cell
+  JOIN conditions ON conditions.id = results.conditions
+  LEFT JOIN readings ON readings.result = results.id
+  LEFT JOIN metrics ON metrics.id = readings.metric
+  LEFT JOIN samples ON samples.result = results.id AND samples.metric = readings.metric;
+)sql";
+
 std::size_t checked_version(const Store& store, std::size_t newest) {
   const std::int64_t application = Query(store, "PRAGMA application_id").run();
   const std::int64_t version = Query(store, "PRAGMA user_version").run();
@@ -163,7 +196,7 @@ std::size_t checked_version(const Store& store, std::size_t newest) {
 }  // namespace
 
 std::span<const char* const> migrations() {
-  static constexpr std::array scripts{results_script, triage_script};
+  static constexpr std::array scripts{results_script, triage_script, emulator_script};
   return scripts;
 }
 

@@ -1,5 +1,6 @@
 #include "assay/results/store/store.h"
 
+#include <SQLiteCpp/Backup.h>
 #include <SQLiteCpp/Transaction.h>
 #include <fmt/core.h>
 #include <sqlite3.h>
@@ -29,6 +30,19 @@ constexpr int lock_wait_ms = 5 * 60 * 1000;
   }
 }
 
+std::unique_ptr<SQLite::Database> open_database(const std::string& name) {
+  return std::make_unique<SQLite::Database>(
+      name, SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE | SQLite::OPEN_NOMUTEX, lock_wait_ms);
+}
+
+/// SQLite keeps a database without a name in a file that it deletes itself.
+std::unique_ptr<SQLite::Database> temporary_copy(SQLite::Database& original) {
+  std::unique_ptr<SQLite::Database> copy = open_database("");
+  const int outcome = SQLite::Backup(*copy, original).executeStep();
+  if (outcome != SQLITE_DONE) throw SQLite::Exception(sqlite3_errstr(outcome), outcome);
+  return copy;
+}
+
 void within_transaction(const Store& store, SQLite::TransactionBehavior behavior,
                         const std::function<void()>& work) {
   if (sqlite3_get_autocommit(store.database().getHandle()) == 0) return work();
@@ -47,7 +61,7 @@ void within_transaction(const Store& store, SQLite::TransactionBehavior behavior
 // CI can cache, and works on a network share.
 Store::Store(const fs::path& path, Open mode) : path_(path) {
   if (path.empty()) throw std::invalid_argument("the database's name is empty; give a file to --db");
-  if (mode == Open::existing && !fs::exists(path)) {
+  if (mode != Open::or_create && !fs::exists(path)) {
     throw std::invalid_argument(fmt::format(
         "{} does not exist; make it with `assay run` or `assay import`, or name another with --db",
         path.string()));
@@ -58,9 +72,8 @@ Store::Store(const fs::path& path, Open mode) : path_(path) {
   }
   try {
     // An absolute path is never taken for a URI or for ":memory:".
-    database_ = std::make_unique<SQLite::Database>(
-        fs::absolute(path).string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE | SQLite::OPEN_NOMUTEX,
-        lock_wait_ms);
+    database_ = open_database(fs::absolute(path).string());
+    if (mode == Open::copy) database_ = temporary_copy(*database_);
     database_->exec("PRAGMA foreign_keys = ON");
   } catch (const SQLite::Exception& error) {
     explain(path, error);

@@ -33,7 +33,8 @@ inline const std::vector<RunKind> history_kinds{RunKind::run, RunKind::nightly, 
 /// A write that fails, for instance on a full disk, throws std::runtime_error and changes nothing.
 class Store {
  public:
-  enum class Open { or_create, existing };
+  /// With `copy`, the file is only read, and the store is a temporary copy of it.
+  enum class Open { or_create, existing, copy };
 
   /// Brings an older schema up to date. Throws std::invalid_argument, leaving the file untouched, when it
   /// is not Assay's or was written by a newer Assay.

@@ -42,13 +42,21 @@ void pin_baseline(Store& store, const Baseline& baseline) {
   });
 }
 
-std::vector<Baseline> baselines(const Store& store) {
+std::vector<Baseline> baseline_log(const Store& store) {
   return Query(store,
-               "SELECT matrix, device, run, reference, reason, pinned FROM baselines "
-               "WHERE id IN (SELECT max(id) FROM baselines GROUP BY matrix, device) ORDER BY matrix, device")
+               "SELECT matrix, device, run, reference, reason, pinned FROM baselines ORDER BY pinned, id")
       .all([](Query& row) {
         return Baseline{row.text(), row.text(), row.text(), row.text(), row.text(), row.integer()};
       });
+}
+
+std::vector<Baseline> baselines(const Store& store) {
+  std::map<std::pair<std::string, std::string>, Baseline> latest;
+  for (const Baseline& pin : baseline_log(store)) latest[{pin.matrix, pin.device}] = pin;
+  std::vector<Baseline> pins;
+  pins.reserve(latest.size());
+  for (const auto& [place, pin] : latest) pins.push_back(pin);
+  return pins;
 }
 
 std::optional<Baseline> find_baseline(const Store& store, const std::string& matrix,

@@ -31,6 +31,8 @@ std::optional<Baseline> find_baseline(const Store& store, const std::string& mat
                                       const std::string& device);
 /// The current pin of every matrix and device.
 std::vector<Baseline> baselines(const Store& store);
+/// Every pin there has been, oldest first.
+std::vector<Baseline> baseline_log(const Store& store);
 
 enum class AlertState { fresh, ongoing, fixed };
 

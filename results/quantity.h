@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string_view>
+
+namespace assay {
+
+/// Reads a value as people write it, and gives it in `unit`: "1.5GiB" or "200 MB" for "B", "250ms" for a unit
+/// of time, "98%" for "ratio". A bare number is in `unit` already. Throws std::invalid_argument.
+double parse_quantity(std::string_view text, std::string_view unit);
+
+}  // namespace assay
