@@ -4,6 +4,8 @@ include(CMakePackageConfigHelpers)
 
 # `assay` finds share/assay from its own folder, so these two destinations cannot be configured.
 install(TARGETS assay assay-worker RUNTIME DESTINATION bin)
+install(PROGRAMS ${device_workers} DESTINATION bin)
+install(FILES harness/devices/device.sh DESTINATION share/assay)
 install(DIRECTORY bundled DESTINATION share/assay)
 install(DIRECTORY harness/peers/worker/ DESTINATION share/assay/peer_worker)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/assay/include DESTINATION share/assay)

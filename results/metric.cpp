@@ -29,6 +29,7 @@ std::span<const Metric> builtin_metrics() {
       {"prefill_tok_s",     "tok/s", higher, speed,     false, 0.02,  0,         "Prefill"},
       {"decode_tok_s",      "tok/s", higher, speed,     false, 0.02,  0,         "Decode"},
       {"speculative_tok_s", "tok/s", higher, speed,     false, 0.02,  0,         "Speculative decode"},
+      {"sustained_tok_s",   "tok/s", higher, speed,     false, 0.02,  0,         "Sustained decode"},
       {"ttft_ms",           "ms",    lower,  speed,     false, 0.02,  0,         "First token"},
       {"load_ms",           "ms",    lower,  speed,     false, 0.05,  2,         "Load time"},
       {"run_peak_bytes",    "B",     lower,  memory,    false, 0.02,  128 * kib, "Run peak"},

@@ -44,9 +44,10 @@ void record(CulpritSearch& search, int commit, std::string_view answer) {
     throw std::runtime_error("cannot tell whether the bad commit is worse than the good one: " +
                              undecided->describe());
   }
-  throw InputError("{} is no worse than {}{}: the good commit is already bad, or the bad one is not",
-                   options.bad.label(), options.good.label(),
-                   options.metric.empty() ? "" : " in " + options.metric);
+  throw InputError(
+      "{} is no worse than {}{}: {}", options.bad.label(), options.good.label(),
+      options.metric.empty() ? "" : " in " + options.metric,
+      join_reasons({"the good commit is already bad, or the bad one is not", join_reasons(ends.notes)}));
 }
 
 }  // namespace
@@ -56,8 +57,8 @@ Bisection::Bisection(Lab& lab, const BisectOptions& options)
       options_(options),
       commits_(lab.repository().between(options.good, options.bad)),
       key_(hash_of(fmt::format("{} {} {} {} {} {} {}", options.good.id, options.bad.id, options.metric,
-                               options.question.floor, lab.project().fingerprint(), local_device(),
-                               fmt::join(options.question.cells, "\n")))) {
+                               options.question.floor, lab.project().fingerprint(),
+                               stored_name(lab.device().name), fmt::join(options.question.cells, "\n")))) {
   for (const Commit& commit : commits_) index_.emplace(commit.id, index_.size());
   if (options.restart) log(options.bad, restarted);
   probes_.clear();

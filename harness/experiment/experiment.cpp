@@ -22,7 +22,7 @@ constexpr double patience_seconds_per_cell = 30;
 class Experiment {
  public:
   Experiment(const std::vector<PlannedCell>& plans, BothSides<Runner*> runners, const Question& question)
-      : question_(question) {
+      : question_(question), device_(runners[base_side]->device()) {
     cells_.reserve(plans.size());
     for (const PlannedCell& plan : plans)
       cells_.emplace_back(plan, runners, question, static_cast<int>(plans.size()));
@@ -31,7 +31,7 @@ class Experiment {
   void check() {
     for (std::size_t i = 0; i < cells_.size() && !question_.deadline.passed(); ++i) {
       progress_.update("Exporting and scoring", static_cast<double>(i) / cells_.size());
-      cells_[i].check();
+      device_.with_retries([&] { cells_[i].check(); });
       bound_disk(cells_[i]);
     }
   }
@@ -49,7 +49,7 @@ class Experiment {
   void profile() {
     for (PairedCell& cell : cells_) {
       if (question_.deadline.passed()) return;
-      cell.profile();
+      device_.with_retries([&] { cell.profile(); });
       bound_disk(cell);
     }
   }
@@ -59,7 +59,9 @@ class Experiment {
     for (const PairedCell& cell : cells_) {
       std::ranges::move(cell.findings(), std::back_inserter(comparison.findings));
       for (const Side side : {base_side, head_side}) comparison.records[side].push_back(cell.record(side));
-      if (std::string note = cell.note(); !note.empty()) comparison.notes.push_back(std::move(note));
+      for (const std::string& note : cell.notes()) {
+        if (std::ranges::count(comparison.notes, note) == 0) comparison.notes.push_back(note);
+      }
     }
     return comparison;
   }
@@ -74,7 +76,7 @@ class Experiment {
       const Deadline turn(deadline.seconds_left() / static_cast<double>(waiting--));
       for (int i = 0; i < launches && cell.wants_launch() && !turn.passed(); ++i) {
         progress_.update("Timing", 1 - static_cast<double>(open_cells()) / cells_.size());
-        cell.launch();
+        device_.with_retries([&] { cell.launch(); });
       }
       bound_disk(cell);
     }
@@ -87,6 +89,7 @@ class Experiment {
   }
 
   const Question& question_;
+  const Device& device_;
   std::vector<PairedCell> cells_;
   ProgressDisplay progress_;
 };

@@ -18,7 +18,8 @@ struct PlannedCell {
 
 /// The one paired experiment, on which every verdict rests. It exports and scores each cell once, then
 /// launches the undecided ones again and again, until each has a verdict or the question's limits are
-/// reached. The two runners should share an Instrument.
+/// reached. The two runners should share an Instrument and a Device. Throws DeviceFault when retrying does
+/// not help.
 Comparison run_experiment(const std::vector<PlannedCell>& cells, Runner& base, Runner& head,
                           const Question& question);
 

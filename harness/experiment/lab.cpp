@@ -1,11 +1,40 @@
 #include "assay/harness/experiment/lab.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "assay/harness/experiment/finding_json.h"
+#include "assay/harness/run/parallel.h"
 #include "assay/harness/run/provenance.h"
+#include "assay/harness/slurm/coordinator.h"
+#include "assay/runtime/hash.h"
 
 namespace assay {
+namespace {
+
+void append(Comparison& all, Comparison part, const std::string& prefix) {
+  for (Finding& finding : part.findings) {
+    finding.cell.insert(0, prefix);
+    all.findings.push_back(std::move(finding));
+  }
+  for (const Side side : {base_side, head_side}) {
+    for (CellRecord& record : part.records[side]) {
+      record.name.insert(0, prefix);
+      all.records[side].push_back(std::move(record));
+    }
+  }
+  for (const std::string& note : part.notes) all.notes.push_back(prefix + note);
+}
+
+/// All of a question but its deadline.
+std::string fingerprint(const Question& question) {
+  return fmt::format("{} {} {} {} {} {} {}", fmt::join(question.cells, "\n"),
+                     fmt::join(question.metrics, "\n"), question.floor, question.false_alarm,
+                     question.max_launches, question.explain, question.stop_at_regression);
+}
+
+}  // namespace
 
 Lab::Base::Base(BuiltCommit commit)
     : built(std::move(commit)),
@@ -17,7 +46,8 @@ Lab::Lab(const ProjectOptions& options, const std::filesystem::path& database)
       project_(repository_, options),
       store_(database),
       builder_(repository_, project_.plan()),
-      here_(describe_run(project_.name(), repository_.root())) {}
+      here_(describe_run(project_.name(), repository_.root())),
+      device_(project_.devices().front()) {}
 
 BuiltCommit Lab::build(const Commit& commit, const Deadline& deadline) {
   WorkerBuild build = project_.worker_in(builder_.build(commit, deadline.seconds_left()));
@@ -36,37 +66,84 @@ RunRecord Lab::describe(const Commit& commit, RunKind kind) const {
   return run;
 }
 
-std::string Lab::save(RunRecord run, const std::vector<CellRecord>& cells) {
-  run = store_.begin_run(run);
-  for (const CellRecord& cell : cells) store_.add_cell(run.id, cell);
-  store_.finish_run(run.id);
-  return run.id;
-}
-
-Lab::Result Lab::compare(const Commit& base, const Commit& head, const Question& question, RunKind kind) {
+Lab::Trial Lab::prepare(const DeviceSpec& device, const Commit& base, const Commit& head,
+                        const Question& question) {
   const BuiltCommit built_base = build(base, question.deadline);
   const BuiltCommit built_head = build(head, question.deadline);
   if (!base_ || base_->built.commit.id != base.id ||
       base_->built.build.directory != built_base.build.directory) {
     base_ = std::make_unique<Base>(built_base);
   }
-  std::vector<PlannedCell> cells = project_.cells(built_base, built_head);
+  std::shared_ptr<Device>& opened = devices_[device.name];
+  if (!opened) opened = open_device(device);
+
+  std::vector<PlannedCell> cells = project_.cells(built_base, built_head, device);
   if (!question.cells.empty()) {
     std::erase_if(cells, [&](const PlannedCell& plan) {
       return std::ranges::count(question.cells, plan.cell.name) == 0;
     });
   }
+  return {opened, {built_base, built_head}, std::move(cells)};
+}
 
-  BothSides<RunRecord> runs = {describe(base, kind), describe(head, kind)};
-  runs[base_side].started = runs[head_side].started = unix_now();
-  Runner head_runner(base_->instrument, built_head.build);
-  Result result{run_experiment(cells, base_->runner, head_runner, question)};
+Comparison Lab::conduct(const Trial& trial, const Question& question) const {
+  const auto& [base, head] = trial.commits;
+  if (project_.uses_slurm() && !trial.cells.empty()) {
+    const std::string name =
+        hash_of(fmt::format("{} {} {} {} {} {} {}", base.commit.id, head.commit.id,
+                            base.build.directory.string(), head.build.directory.string(),
+                            project_.fingerprint(), trial.device->spec().name, fingerprint(question)));
+    return compare_through_slurm(name, trial.cells, {base.build, head.build}, question);
+  }
+  Runner base_runner = base_->runner.on(trial.device);
+  Runner head_runner = base_runner.with(head.build);
+  return run_experiment(trial.cells, base_runner, head_runner, question);
+}
 
-  runs[head_side].detail = encode_findings(result.findings);
+std::string Lab::save(const Trial& trial, const Comparison& comparison, RunKind kind) {
+  RunRecord run;
   store_.transaction([&] {
-    save(runs[base_side], result.records[base_side]);
-    result.run_id = save(runs[head_side], result.records[head_side]);
+    for (const Side side : {base_side, head_side}) {
+      run = run_on(trial.device->spec(), describe(trial.commits[side].commit, kind));
+      run.started = trial.started;
+      if (side == head_side) run.detail = encode_findings(comparison.findings);
+      run = store_.begin_run(run);
+      for (const CellRecord& cell : comparison.records[side]) store_.add_cell(run.id, cell);
+      store_.finish_run(run.id);
+    }
   });
+  return run.id;
+}
+
+Lab::Result Lab::compare(const Commit& base, const Commit& head, const Question& question, RunKind kind) {
+  const Trial trial = prepare(device_, base, head, question);
+  Result result{conduct(trial, question)};
+  result.run_id = save(trial, result, kind);
+  return result;
+}
+
+Lab::Result Lab::compare_everywhere(const Commit& base, const Commit& head, Question question, RunKind kind) {
+  std::vector<Trial> trials;
+  for (const DeviceSpec& device : project_.devices()) trials.push_back(prepare(device, base, head, question));
+  for (Trial& trial : trials) trial.started = trials.back().started;
+  question.false_alarm /= static_cast<double>(trials.size());
+  std::vector<Comparison> parts(trials.size());
+  in_parallel(trials.size(), [&](std::size_t index) {
+    try {
+      parts[index] = conduct(trials[index], question);
+    } catch (const DeviceFault& fault) {
+      parts[index].findings = {{.cell = "device",
+                                .metric = status_metric,
+                                .why = fmt::format("{} failed, which is not the change's fault: {}",
+                                                   trials[index].device->spec().name, fault.what())}};
+    }
+  });
+
+  Result result;
+  for (std::size_t index = 0; index < trials.size(); ++index) {
+    result.run_id = save(trials[index], parts[index], kind);
+    append(result, std::move(parts[index]), trials.size() > 1 ? trials[index].device->spec().name + "/" : "");
+  }
   return result;
 }
 

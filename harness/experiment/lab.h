@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 
@@ -18,6 +19,10 @@ class Lab {
   const Project& project() const { return project_; }
   Store& store() { return store_; }
 
+  /// The device that compare() uses: at first, the project's first.
+  const DeviceSpec& device() const { return device_; }
+  void use(const DeviceSpec& device) { device_ = device; }
+
   /// Valid until two other commits have been built. Throws as Builder::build() does.
   BuiltCommit build(const Commit& commit, const Deadline& deadline);
 
@@ -29,8 +34,12 @@ class Lab {
   };
 
   /// Builds both commits and runs the paired experiment, with the base's reference. Each side is stored as a
-  /// run of `kind`.
+  /// run of `kind`. Throws DeviceFault, and then stores nothing.
   Result compare(const Commit& base, const Commit& head, const Question& question, RunKind kind);
+
+  /// The same on all of the project's devices at once. With several, a cell's name starts with its device's.
+  /// A device that fails is one inconclusive finding.
+  Result compare_everywhere(const Commit& base, const Commit& head, Question question, RunKind kind);
 
  private:
   /// Kept while the base stays the same, as in a bisection, to tokenize and calibrate once.
@@ -42,13 +51,25 @@ class Lab {
     Runner runner;
   };
 
-  std::string save(RunRecord run, const std::vector<CellRecord>& cells);
+  /// One device's part in a comparison.
+  struct Trial {
+    std::shared_ptr<Device> device;
+    BothSides<BuiltCommit> commits;
+    std::vector<PlannedCell> cells;
+    UnixTime started = unix_now();
+  };
+
+  Trial prepare(const DeviceSpec& device, const Commit& base, const Commit& head, const Question& question);
+  Comparison conduct(const Trial& trial, const Question& question) const;
+  std::string save(const Trial& trial, const Comparison& comparison, RunKind kind);
 
   Repository repository_;
   Project project_;
   Store store_;
   Builder builder_;
   RunRecord here_;
+  DeviceSpec device_;
+  std::map<std::string, std::shared_ptr<Device>> devices_;  ///< By name, to connect once.
   std::unique_ptr<Base> base_;
 };
 

@@ -35,12 +35,15 @@ FreshCopy::~FreshCopy() {
 }
 
 LaunchPair::LaunchPair(const Cell& cell, const BothSides<Runner*>& runners,
-                       const BothSides<Evaluation>& evaluations) {
+                       const BothSides<Evaluation>& evaluations)
+    : turn_(runners[base_side]->device().take_turn(MachineLock::For::timing)) {
   const Stopwatch stopwatch;
   for (const Side side : random_order()) {
     WorkerBuild build = runners[side]->build();
-    if (needs_model_worker(cell)) build.executable = copies_[side].emplace(build.executable, side).path();
-    workers_[side].emplace(Runner(runners[side]->instrument(), build), cell, evaluations[side]);
+    build.fresh_copy = needs_model_worker(cell);
+    if (build.fresh_copy && !cell.device.is_remote() && cell.device.emulator.empty())
+      build.executable = copies_[side].emplace(build.executable, side).path();
+    workers_[side].emplace(runners[side]->with(build), cell, evaluations[side]);
   }
   launch_seconds_ = stopwatch.seconds();
 }
@@ -55,13 +58,13 @@ void LaunchPair::keep(Side side, const Numbers& numbers, bool sliced) {
 }
 
 bool LaunchPair::take_turns() {
-  bool both_answered = true;
-  for (const Side side : random_order()) {
-    const std::optional<Numbers> numbers = workers_[side]->slice();
-    if (numbers) keep(side, *numbers, true);
-    both_answered = both_answered && numbers.has_value();
-  }
-  return both_answered;
+  BothSides<std::optional<Numbers>> slices;
+  for (const Side side : random_order()) slices[side] = workers_[side]->slice();
+  if (!slices[base_side] || !slices[head_side]) return false;
+  if (workers_[base_side]->spoiled() || workers_[head_side]->spoiled()) return true;
+  for (const Side side : {base_side, head_side}) keep(side, *slices[side], true);
+  ++kept_pairs_;
+  return true;
 }
 
 BothSides<LaunchResult> LaunchPair::measure(const Deadline& deadline) {
@@ -70,10 +73,15 @@ BothSides<LaunchResult> LaunchPair::measure(const Deadline& deadline) {
   for (int pairs = 1; take_turns() && sliceable && !deadline.passed(); ++pairs) {
     if (pairs == max_slice_pairs || (pairs >= min_slice_pairs && enough.passed())) break;
   }
+  if (!deadline.passed()) {
+    for (const Side side : random_order()) workers_[side]->sustain();
+  }
   for (const Side side : {base_side, head_side}) {
     keep(side, workers_[side]->close(), false);
     results_[side].report = workers_[side]->report();
-    results_[side].resolved = workers_[side]->resolved();
+    results_[side].opened = workers_[side]->opened();
+    results_[side].climates = workers_[side]->climates();
+    results_[side].spoiled = kept_pairs_ == 0;
   }
   return results_;
 }

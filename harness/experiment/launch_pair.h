@@ -24,7 +24,9 @@ struct Readings {
 
 struct LaunchResult {
   StageReport report;
-  Settings resolved;
+  Reply opened;
+  std::vector<Climate> climates;
+  bool spoiled = false;  ///< The device was throttled in every pair of slices.
   std::map<std::string, Readings> readings;
 };
 
@@ -44,13 +46,13 @@ class FreshCopy {
   std::filesystem::path path_;
 };
 
-/// A fresh timing worker for each side, alive together, which take turns while the machine is theirs.
+/// A fresh timing worker for each side, alive together, which take turns while the device is theirs.
 class LaunchPair {
  public:
   LaunchPair(const Cell& cell, const BothSides<Runner*>& runners, const BothSides<Evaluation>& evaluations);
 
   /// Alternates slices for a little longer than the launch took, then ends both workers. Once `deadline` has
-  /// passed, each slice is the last.
+  /// passed, each slice is the last, and nothing is sustained.
   BothSides<LaunchResult> measure(const Deadline& deadline);
 
   /// Alternates profiled slices. Each operation's seconds in each of them.
@@ -60,11 +62,12 @@ class LaunchPair {
   bool take_turns();
   void keep(Side side, const Numbers& numbers, bool sliced);
 
-  MachineLock lock_{MachineLock::For::timing};
+  DeviceTurn turn_;
   BothSides<std::optional<FreshCopy>> copies_;
   BothSides<std::optional<TimingWorker>> workers_;
   BothSides<LaunchResult> results_;
   double launch_seconds_ = 0;
+  int kept_pairs_ = 0;
 };
 
 }  // namespace assay

@@ -29,6 +29,15 @@ bool PairedCell::comparable() const {
   return unfinished_.empty() && std::ranges::all_of(evaluations_, &Evaluation::completed);
 }
 
+std::string PairedCell::emulator() const {
+  const std::string& base = evaluations_[base_side].record.conditions.emulator;
+  return base.empty() ? evaluations_[head_side].record.conditions.emulator : base;
+}
+
+bool PairedCell::judges(const Metric& metric) const {
+  return question_.asks_about(metric) && !is_emulated_timing(metric, {.emulator = emulator()});
+}
+
 /// A worker that was stopped by the experiment's deadline, and not by its cell's, has not failed.
 bool PairedCell::cut_short(const CellRecord& record) {
   if (record.status != CellStatus::timed_out || !question_.deadline.passed()) return false;
@@ -58,6 +67,7 @@ void PairedCell::check() {
     } else {
       evaluation =
           question_.needs_scoring() ? runners_[side]->evaluate(cell) : runners_[side]->export_cell(cell);
+      if (question_.needs_timing()) runners_[side]->describe_device(cell, evaluation);
     }
     if (cut_short(evaluation.record)) return;
   }
@@ -78,7 +88,7 @@ void PairedCell::share_equal_programs() {
 void PairedCell::add(SeriesByName& to, const Readings& base, const Readings& head, Scrutiny scrutiny,
                      std::size_t metrics) {
   Metric metric = base.metric;
-  if (!question_.asks_about(metric)) return;
+  if (!judges(metric)) return;
   if (metric.name.ends_with("_peak_bytes") && !needs_model_worker(plan_.cell)) {
     metric.absolute_floor = std::max(metric.absolute_floor, foreign_peak_floor);
   }
@@ -145,14 +155,13 @@ void PairedCell::time() {
   for (const Side side : {base_side, head_side}) {
     if (!results[side].report.ok()) {
       fail(side, results[side].report);
-    } else if (!timed_) {
+    } else if (!timed_ && !base.spoiled) {
       evaluations_[side].add(results[side].report);
-      for (const auto& [key, value] : results[side].resolved) {
-        evaluations_[side].diagnosis.resolved[key] = value;
-      }
+      evaluations_[side].note(results[side].opened);
+      evaluations_[side].note(results[side].climates);
     }
   }
-  if (!base.report.ok() || !head.report.ok()) return;
+  if (!base.report.ok() || !head.report.ok() || base.spoiled) return;
 
   timed_ = true;
   for (const auto& [name, readings] : base.readings) {
@@ -161,7 +170,7 @@ void PairedCell::time() {
       const bool steady = readings.sliced || readings.metric.aspect == Aspect::memory;
       add(timing_series_, readings, head.readings.at(name), steady ? Scrutiny::full : Scrutiny::screened,
           base.readings.size() + export_series_.size());
-    } else if (readings.sliced && question_.asks_about(readings.metric)) {
+    } else if (readings.sliced && judges(readings.metric)) {
       lost_.emplace(name, readings.metric);
     }
   }

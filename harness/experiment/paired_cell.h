@@ -32,13 +32,15 @@ class PairedCell {
 
   std::vector<Finding> findings() const;
   CellRecord record(Side side) const;
-  std::string note() const;
+  std::vector<std::string> notes() const;
 
  private:
   using SeriesByName = std::map<std::string, Series>;
 
   bool comparable() const;
   bool wants_timing() const;
+  std::string emulator() const;
+  bool judges(const Metric& metric) const;
   Criteria criteria(const Metric& metric, std::size_t metrics) const;
   void add(SeriesByName& to, const Readings& base, const Readings& head, Scrutiny scrutiny,
            std::size_t metrics);

@@ -54,10 +54,13 @@ CellRecord PairedCell::record(Side side) const {
   return record;
 }
 
-std::string PairedCell::note() const {
+std::vector<std::string> PairedCell::notes() const {
+  std::vector<std::string> notes;
   const std::string changed =
       changed_settings(evaluations_[base_side].diagnosis, evaluations_[head_side].diagnosis);
-  return changed.empty() ? "" : plan_.cell.name + ": " + changed;
+  if (!changed.empty()) notes.push_back(plan_.cell.name + ": " + changed);
+  if (timed_ && !emulator().empty()) notes.push_back("timings emulated by " + emulator() + " are not judged");
+  return notes;
 }
 
 Finding PairedCell::status() const {

@@ -36,6 +36,15 @@ void require_own_peer_builds(const Matrix& matrix) {
   }
 }
 
+/// So is a worker that the device has.
+void require_pushed_workers(const Matrix& matrix) {
+  for (const Cell& cell : matrix.cells) {
+    if (needs_model_worker(cell) && !cell.device.worker.empty())
+      throw InputError("{} would run its own worker at every commit; leave out its `worker`",
+                       cell.device.name);
+  }
+}
+
 bool has(const std::vector<Cell>& cells, const Cell& cell) {
   return std::ranges::count(cells, cell.settings, &Cell::settings) > 0;
 }
@@ -73,7 +82,8 @@ Project::Project(const Repository& repository, ProjectOptions options)
       plan_{options_.build.value_or(""), options_.keep} {
   if (options_.matrix.empty()) {
     matrix_ = matrix_from_flags(options_);
-    matrix_.cells = filtered(matrix_.cells);
+    matrix_.cells = choose_devices(filtered(matrix_.cells), options_.matrix_options.devices);
+    devices_ = Matrix{.cells = choose_devices({Cell{}}, options_.matrix_options.devices)}.devices();
     return;
   }
   if (!options_.commands.empty() || !options_.google_benchmark.empty()) {
@@ -81,6 +91,8 @@ Project::Project(const Repository& repository, ProjectOptions options)
         "give a MATRIX or --command and --google-benchmark, not both; a matrix can hold commands too");
   }
   matrix_ = load_matrix(options_.matrix, options_.matrix_options);
+  devices_ = matrix_.devices();
+  require_pushed_workers(matrix_);
   if (!is_assay(repository)) require_own_peer_builds(matrix_);
   const bool has_models = std::ranges::any_of(matrix_.cells, needs_model_worker);
   if (!has_models && !options_.worker.empty()) {
@@ -93,9 +105,40 @@ Project::Project(const Repository& repository, ProjectOptions options)
     throw InputError("{} is not Assay's repository, so give --build and --worker to measure {} in it",
                      repository.root().string(), options_.matrix);
   }
+  plan_assay_build();
+}
+
+void Project::plan_assay_build() {
   plan_.command = assay_build;
+  std::vector<std::string> workers{assay_worker};
+  for (const std::string& platform : platforms_needed()) {
+    plan_.command += " device-worker-" + platform;
+    workers.push_back(worker_for(platform, assay_worker));
+  }
   // Assay's worker needs nothing else from its tree, but a command in the matrix may.
-  if (std::ranges::all_of(matrix_.cells, needs_model_worker)) plan_.keep.push_back(assay_worker);
+  if (std::ranges::all_of(matrix_.cells, needs_model_worker))
+    plan_.keep.insert(plan_.keep.end(), workers.begin(), workers.end());
+}
+
+/// Of those that this installation was built for, and so has the tools for. A device that cannot be asked may
+/// need any.
+std::set<std::string> Project::platforms_needed() const {
+  std::set<std::string> built = built_platforms();
+  std::set<std::string> needed;
+  for (const DeviceSpec& spec : devices_) {
+    if (!spec.architecture.empty()) needed.insert("linux-" + spec.architecture);
+    if (!spec.architecture.empty() || !spec.is_remote() || built.empty()) continue;
+    if (options_.slurm) return built;
+    try {
+      const std::shared_ptr<Device> device = open_device(spec);
+      const DeviceTurn turn = device->take_turn(MachineLock::For::work);
+      needed.insert(device->platform());
+    } catch (const DeviceFault&) {
+      return built;
+    }
+  }
+  std::erase_if(built, [&](const std::string& platform) { return !needed.contains(platform); });
+  return built;
 }
 
 std::string Project::fingerprint() const {
@@ -105,6 +148,7 @@ std::string Project::fingerprint() const {
     text += fmt::format("{} {} {}", cell.name, cell.limits.memory_bytes, fmt::join(cell.worker, " "));
     for (const auto& [key, value] : cell.settings) text += fmt::format(" {}={}", key, value);
   }
+  for (const DeviceSpec& device : devices_) text += device.is_host() ? "" : device.fingerprint();
   return hash_of(text);
 }
 
@@ -132,8 +176,14 @@ std::vector<Cell> Project::filtered(std::vector<Cell> cells) const {
 
 std::vector<Cell> Project::list_benchmarks(const BuiltCommit& built) const {
   const std::string& line = options_.google_benchmark;
-  const CommandResult result = run_command(
-      {{"/bin/sh", "-c", line + " --benchmark_list_tests=true"}, built.build.directory, {.seconds = 60}});
+  // The binary may run nowhere but on a device.
+  const std::shared_ptr<Device> device = open_device(devices_.front());
+  const DeviceTurn turn = device->take_turn(MachineLock::For::work);
+  const CommandResult result = run_command(device->reach(
+      {{"sh", "-c",
+        fmt::format("{} {} --benchmark_list_tests=true", shell_line(device->spec().launcher), line)},
+       device->place_entries(built.build.directory, {"."}),
+       {.seconds = 60}}));
   if (!result.succeeded) {
     throw BuildFailure(built.commit, fmt::format("`{}` cannot list its benchmarks at {}: it {}\n{}", line,
                                                  built.commit.label(), result.ending, result.log));
@@ -144,7 +194,7 @@ std::vector<Cell> Project::list_benchmarks(const BuiltCommit& built) const {
     const Cell cell{.name = name, .settings = {{"google_benchmark", line}, {"benchmark", name}}};
     if (!name.empty() && !has(cells, cell)) cells.push_back(cell);
   }
-  return filtered(cells);
+  return choose_devices(filtered(cells), options_.matrix_options.devices);
 }
 
 Matrix Project::matrix(const BuiltCommit& built) const {
@@ -183,7 +233,8 @@ std::optional<BothSides<std::vector<Cell>>> Project::edited_matrices(const Commi
   return cells;
 }
 
-std::vector<PlannedCell> Project::cells(const BuiltCommit& base, const BuiltCommit& head) const {
+std::vector<PlannedCell> Project::cells(const BuiltCommit& base, const BuiltCommit& head,
+                                        const DeviceSpec& device) const {
   BothSides<std::vector<Cell>> declared = {matrix(base).cells, matrix(head).cells};
   std::vector<Cell> all = declared[head_side];
   if (const auto edited =
@@ -192,6 +243,8 @@ std::vector<PlannedCell> Project::cells(const BuiltCommit& base, const BuiltComm
     all.insert(all.end(), declared[head_side].begin(), declared[head_side].end());
   }
   all.insert(all.end(), declared[base_side].begin(), declared[base_side].end());
+  for (std::vector<Cell>* list : {&all, &declared[base_side], &declared[head_side]})
+    std::erase_if(*list, [&](const Cell& cell) { return cell.device.name != device.name; });
 
   std::vector<PlannedCell> plans;
   for (const Cell& cell : all) {
@@ -203,6 +256,7 @@ std::vector<PlannedCell> Project::cells(const BuiltCommit& base, const BuiltComm
     const bool in_base = std::ranges::any_of(declared[base_side], is_cell);
     const bool in_head = std::ranges::any_of(declared[head_side], is_cell);
     plans.push_back({cell, {in_base || !in_head, in_head || !in_base}});
+    plans.back().cell.device = device;
   }
   if (plans.empty()) throw InputError("there is no cell to measure; check --filter");
   return plans;

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,7 @@ struct ProjectOptions {
   std::vector<std::string> keep;
   std::vector<std::string> commands;
   std::string google_benchmark;
+  bool slurm = false;
 };
 
 /// A commit, ready to be measured.
@@ -42,6 +44,10 @@ class Project {
   /// Equal for projects that build and measure alike.
   std::string fingerprint() const;
 
+  /// At least one.
+  const std::vector<DeviceSpec>& devices() const { return devices_; }
+  bool uses_slurm() const { return options_.slurm; }
+
   const BuildPlan& plan() const { return plan_; }
   WorkerBuild worker_in(const std::filesystem::path& folder) const;
 
@@ -54,10 +60,13 @@ class Project {
   /// The cells to measure at one commit.
   Matrix matrix(const BuiltCommit& built) const;
 
-  /// The cells to compare, those that one side's matrix lacks included.
-  std::vector<PlannedCell> cells(const BuiltCommit& base, const BuiltCommit& head) const;
+  /// The cells to compare on a device, those that one side's matrix lacks included.
+  std::vector<PlannedCell> cells(const BuiltCommit& base, const BuiltCommit& head,
+                                 const DeviceSpec& device) const;
 
  private:
+  void plan_assay_build();
+  std::set<std::string> platforms_needed() const;
   std::vector<Cell> filtered(std::vector<Cell> cells) const;
   std::vector<Cell> list_benchmarks(const BuiltCommit& built) const;
   std::optional<BothSides<std::vector<Cell>>> edited_matrices(const Commit& base, const Commit& head) const;
@@ -66,6 +75,7 @@ class Project {
   ProjectOptions options_;
   NameFilter filter_;
   Matrix matrix_;  ///< Less the Google Benchmarks, which only a build can list.
+  std::vector<DeviceSpec> devices_;
   BuildPlan plan_;
 };
 

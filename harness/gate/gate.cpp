@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "assay/harness/experiment/finding_json.h"
 #include "assay/harness/matrix/name_filter.h"
@@ -36,7 +37,8 @@ GateResult run_gate(Lab& lab, GateOptions options) {
   options.question.allowances = allowances_between(repository, result.base, result.head);
   options.question.stop_at_regression = true;
   try {
-    const Lab::Result compared = lab.compare(result.base, result.head, options.question, RunKind::gate);
+    const Lab::Result compared =
+        lab.compare_everywhere(result.base, result.head, options.question, RunKind::gate);
     result.comparison = static_cast<const Comparison&>(compared);
     result.run_id = compared.run_id;
   } catch (const BuildFailure& failure) {
@@ -60,7 +62,12 @@ std::optional<double> measured_bound(const Store& store, const std::string& filt
                                      const std::string& metric) {
   const NameFilter wanted = name_filter(filter);
   std::optional<double> bound;
-  for (const RunRecord& run : store.runs({.kinds = {RunKind::gate}, .limit = 2})) {
+  // A gate stores a pair of runs for each device, all with one start.
+  const std::vector<RunRecord> runs = store.runs({.kinds = {RunKind::gate}});
+  std::set<std::string> devices;
+  for (const RunRecord& run : runs) {
+    if (run.started != runs.front().started || (!run.detail.empty() && !devices.insert(run.device).second))
+      break;
     for (const Finding& finding : decode_findings(run.detail)) {
       const bool changed = finding.verdict() == Verdict::worse || finding.verdict() == Verdict::inconclusive;
       if (!changed || !wanted(finding.cell) || !names_metric(metric, finding.metric)) continue;

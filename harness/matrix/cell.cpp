@@ -9,8 +9,8 @@ namespace {
 
 /// Settings that the harness acts on itself.
 constexpr const char* harness_keys[] = {
-    "model",   "worker", "text", "calibration_file", "calibration_tokens", "prompt", "generate", "depth",
-    "windows", "window", "steps"};
+    "model",   "worker", "text",  "calibration_file", "calibration_tokens", "prompt",   "generate", "depth",
+    "windows", "window", "steps", "sustain",          "llama_main",         "tokenizer"};
 
 }  // namespace
 
@@ -64,6 +64,14 @@ Recipe Cell::recipe() const {
   Settings told = worker_settings();
   std::erase_if(told, [](const auto& entry) { return !Recipe::knows(entry.first); });
   return Recipe::parse(told);
+}
+
+std::vector<DeviceSpec> Matrix::devices() const {
+  std::vector<DeviceSpec> distinct;
+  for (const Cell& cell : cells) {
+    if (std::ranges::count(distinct, cell.device) == 0) distinct.push_back(cell.device);
+  }
+  return distinct;
 }
 
 }  // namespace assay

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "assay/harness/devices/spec.h"
 #include "assay/harness/supervision/launch.h"
 #include "assay/runtime/program/recipe.h"
 
@@ -45,6 +46,8 @@ struct Cell {
   int samples = 3;                  ///< Timing samples in a plain run.
   std::vector<Expectation> expectations;
   std::vector<std::string> advisory;  ///< Metrics that are reported but fail nothing.
+  DeviceSpec device;                  ///< No part of its identity, so that devices can be compared.
+  std::vector<std::string> files;     ///< What its worker or command needs in its folder on a remote device.
 
   std::string setting(const std::string& key, const std::string& absent = "") const;
   int number(const std::string& key) const;  ///< 0 when absent.
@@ -54,6 +57,7 @@ struct Cell {
   bool is_calibrated() const { return has_model() && settings.contains("calibration_tokens"); }
   bool is_scored() const { return has_model() && workload().windows > 0; }
   bool is_timed() const { return !has_model() || workload().prompt > 0; }
+  bool is_timed_by_llama_main() const { return has_model() && settings.contains("llama_main"); }
 
   /// "command" or "google_benchmark" for a cell that one of Assay's wrappers measures, else empty.
   std::string wrapper() const;
@@ -67,10 +71,13 @@ struct Cell {
   bool operator==(const Cell&) const = default;
 };
 
-/// A matrix after expansion. No two cells share a name or their settings.
+/// A matrix after expansion. No two cells of one device share a name or their settings.
 struct Matrix {
   std::string name;
   std::vector<Cell> cells;
+
+  /// In the order of their first cells.
+  std::vector<DeviceSpec> devices() const;
 };
 
 }  // namespace assay

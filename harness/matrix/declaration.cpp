@@ -45,6 +45,10 @@ bool apply(const Line& line, Draft& draft) {
     draft.declared.label = line.value;
   } else if (line.keyword == "worker") {
     cell.worker.push_back(line.value);
+  } else if (line.keyword == "device") {
+    cell.device.set(line.key, line.value);
+  } else if (line.keyword == "file") {
+    cell.files.push_back(line.value);
   } else if (line.keyword == "at_most" || line.keyword == "at_least") {
     cell.expectations.push_back({line.key, line.keyword == "at_most", line.number()});
   } else if (line.keyword == "advisory") {

@@ -69,10 +69,12 @@ void collapse_program(Cell& cell, const Peer& peer) {
 
 void collapse_workload(Cell& cell) {
   Settings& settings = cell.settings;
+  if (cell.is_timed_by_llama_main()) settings["windows"] = "0";  // It gives no logits.
   if (!cell.is_timed()) settings["generate"] = settings["depth"] = "0";
   if (!cell.is_scored()) settings["window"] = settings["steps"] = "0";
   if (!cell.is_scored() && !cell.is_timed()) settings.erase("text");
   if (cell.workload().generate == 0 || cell.setting("speculation") == "none") settings.erase("speculation");
+  if (cell.workload().generate == 0) settings["sustain"] = "0";
   // Without a cache, a step is the same call as a prefill.
   if (cell.setting("kv") == "off") settings["steps"] = "0";
 
@@ -85,7 +87,7 @@ void collapse_workload(Cell& cell) {
     throw InputError("a workload may score at most {} tokens", max_cell_number);
   }
   for (const char* key :
-       {"calibration_tokens", "prompt", "generate", "depth", "windows", "window", "steps"}) {
+       {"calibration_tokens", "prompt", "generate", "depth", "windows", "window", "steps", "sustain"}) {
     erase_if_equal(settings, key, "0");
   }
 }
@@ -155,8 +157,8 @@ std::string name_of_model_cell(const Declaration& declared, const std::string& m
   name.take("algorithm");
   name.take("calibration_tokens", "cal");
   name.take("threads", "t");
-  name.omit(
-      {"model", "text", "calibration_file", "prompt", "generate", "depth", "windows", "window", "steps"});
+  name.omit({"model", "text", "calibration_file", "prompt", "generate", "depth", "windows", "window", "steps",
+             "sustain", "tokenizer"});
   name.take_the_rest();
   name.add(declared.label);
   return name.name();
@@ -203,11 +205,16 @@ std::vector<Cell> expand(std::vector<Declaration> declarations) {
   };
 
   std::vector<Cell> cells;
-  std::map<Settings, std::size_t> index_by_settings;
-  std::set<std::string> names;
+  std::map<std::pair<std::string, Settings>, std::size_t> index_by_settings;
+  std::set<std::pair<std::string, std::string>> names;
+  std::map<std::string, DeviceSpec> devices;
   for (Declaration& declared : declarations) {
     Cell& cell = declared.cell;
-    if (const auto [twin, is_new] = index_by_settings.emplace(cell.settings, cells.size()); !is_new) {
+    const std::string& device = cell.device.name;
+    if (devices.emplace(device, cell.device).first->second != cell.device)
+      throw InputError("two different devices are named {}", device);
+    if (const auto [twin, is_new] = index_by_settings.emplace(std::pair(device, cell.settings), cells.size());
+        !is_new) {
       if (cells[twin->second].worker != cell.worker) {
         throw InputError("two different workers are named {}", cell.setting("worker"));
       }
@@ -217,7 +224,7 @@ std::vector<Cell> expand(std::vector<Declaration> declarations) {
     cell.name = cell.has_model() ? name_of_model_cell(declared, model_name(cell.setting("model")))
                                  : name_of_other_cell(declared);
     if (cell.name.empty()) throw InputError("a worker or command needs a name");
-    if (!names.insert(cell.name).second) {
+    if (!names.emplace(device, cell.name).second) {
       throw InputError("two different cells are named {}; give each workload or command its own name",
                        cell.name);
     }

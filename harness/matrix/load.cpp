@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "assay/harness/installation.h"
@@ -76,6 +77,26 @@ void keep_matching(std::vector<Cell>& cells, const std::string& filter) {
 
 }  // namespace
 
+std::vector<Cell> choose_devices(const std::vector<Cell>& cells, const std::vector<std::string>& devices) {
+  if (devices.empty()) return cells;
+  std::vector<Cell> chosen;
+  std::map<std::string, std::string> given;
+  for (const std::string& text : devices) {
+    const auto own = std::ranges::find(cells, text, [](const Cell& cell) { return cell.device.name; });
+    const DeviceSpec device = own != cells.end() ? own->device : parse_device(text);
+    const auto [earlier, is_new] = given.emplace(device.name, text);
+    if (earlier->second != text) throw InputError("two different devices are named {}", device.name);
+    std::set<Settings> taken;
+    for (Cell cell : cells) {
+      if (!is_new || (own != cells.end() && cell.device != device) || !taken.insert(cell.settings).second)
+        continue;
+      cell.device = device;
+      chosen.push_back(std::move(cell));
+    }
+  }
+  return chosen;
+}
+
 std::vector<std::string> builtin_matrices() {
   std::vector<std::string> names;
   for (const fs::directory_entry& file : fs::directory_iterator(builtin_folder())) {
@@ -99,6 +120,7 @@ Matrix load_matrix(const std::string& matrix, const MatrixOptions& options) {
     throw InputError("{}: {}", matrix, error.what());
   }
   if (loaded.cells.empty()) throw InputError("{}: the matrix has no cells; main() must call print()", matrix);
+  loaded.cells = choose_devices(loaded.cells, options.devices);
   keep_matching(loaded.cells, options.filter);
   if (dropped) fmt::print(stderr, "note: what {} expects of its own model and text is not checked\n", matrix);
   return loaded;

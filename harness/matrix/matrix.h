@@ -145,6 +145,51 @@ struct Workload {
   int windows = 4;    ///< Passages scored. 0 scores nothing.
   int window = 128;   ///< The length of each.
   int steps = 4;      ///< Of those, how many go through decode steps.
+  int sustain = 0;    ///< Seconds of decoding without rest, for sustained_tok_s.
+};
+
+/// Where cells run; by default, this machine. Each method returns a changed copy; docs/devices.md explains
+/// them.
+struct [[nodiscard]] Device {
+  std::string name = "local";
+  std::vector<std::pair<std::string, std::string>> options;
+
+  /// `destination` is as ssh takes it, and the rest is left to your OpenSSH configuration.
+  static Device ssh(const std::string& name, const std::string& destination) {
+    return local(name).with("ssh", destination);
+  }
+  static Device adb(const std::string& name, const std::string& serial) {
+    return local(name).with("adb", serial);
+  }
+  /// This machine under another name, as for a launcher.
+  static Device local(const std::string& name) { return {name, {{"name", name}}}; }
+
+  /// Words before each worker's command, such as {"qemu-aarch64", "-cpu", "max"}.
+  Device launcher(std::initializer_list<std::string> words) const {
+    Device device = *this;
+    for (const std::string& word : words) device.options.emplace_back("launcher", word);
+    return device;
+  }
+
+  Device architecture(const std::string& value) const { return with("architecture", value); }
+  Device emulator(const std::string& value) const { return with("emulator", value); }
+  Device folder(const std::string& path) const { return with("folder", path); }
+  Device limit(std::uint64_t bytes) const { return with("limit", std::to_string(bytes)); }
+  Device worker(const std::string& path) const { return with("worker", path); }
+  Device python(const std::string& path) const { return with("python", path); }
+  Device cores(const std::string& list) const { return with("cores", list); }
+  Device cool_to(double celsius) const { return with("cool_to", std::to_string(celsius)); }
+  Device timeout(double seconds) const { return with("timeout", std::to_string(seconds)); }
+  Device patience(double seconds) const { return with("patience", std::to_string(seconds)); }
+  Device node(const std::string& value) const { return with("node", value); }
+
+  Device with(const std::string& option, const std::string& value) const {
+    Device device = *this;
+    device.options.emplace_back(option, value);
+    return device;
+  }
+
+  bool operator==(const Device&) const = default;
 };
 
 /// One combination of a table's axes, as `except` and `expect_where` see it. These are the defaults.
@@ -162,6 +207,7 @@ struct Cell {
   int calibration_tokens = 0;
   int threads = 0;
   Workload workload;
+  Device device;
   std::map<std::string, std::string> settings;  ///< The table's own axes.
 };
 
@@ -180,10 +226,11 @@ struct Metric {
 };
 
 inline constexpr Metric perplexity{"perplexity"}, kl{"kl"}, top1{"top1"}, prefill_tok_s{"prefill_tok_s"},
-    decode_tok_s{"decode_tok_s"}, speculative_tok_s{"speculative_tok_s"}, ttft_ms{"ttft_ms"},
-    load_ms{"load_ms"}, run_peak_bytes{"run_peak_bytes"}, run_anon_bytes{"run_anon_bytes"},
-    device_peak_bytes{"device_peak_bytes"}, slowest_shard_ms{"slowest_shard_ms"}, file_bytes{"file_bytes"},
-    export_ms{"export_ms"}, export_peak_bytes{"export_peak_bytes"};
+    decode_tok_s{"decode_tok_s"}, speculative_tok_s{"speculative_tok_s"}, sustained_tok_s{"sustained_tok_s"},
+    ttft_ms{"ttft_ms"}, load_ms{"load_ms"}, run_peak_bytes{"run_peak_bytes"},
+    run_anon_bytes{"run_anon_bytes"}, device_peak_bytes{"device_peak_bytes"},
+    slowest_shard_ms{"slowest_shard_ms"}, file_bytes{"file_bytes"}, export_ms{"export_ms"},
+    export_peak_bytes{"export_peak_bytes"};
 
 constexpr std::uint64_t operator""_KiB(unsigned long long count) { return count << 10; }
 constexpr std::uint64_t operator""_MiB(unsigned long long count) { return count << 20; }
@@ -212,6 +259,7 @@ class [[nodiscard]] Table {
   /// 0 is one thread for each fast core.
   Table threads(List<int> values) const { return vary("threads", &Cell::threads, values); }
   Table workloads(List<Workload> values) const { return vary("workload", &Cell::workload, values); }
+  Table devices(const std::vector<Device>& values) const { return vary("device", &Cell::device, values); }
 
   Table group_sizes(List<GroupSize> values) const {
     std::vector<int> sizes;
@@ -274,6 +322,16 @@ class [[nodiscard]] Table {
   /// One cell for each of the named benchmarks of the Google Benchmark binary that the shell line starts.
   Table google_benchmark(const std::string& line, const std::vector<std::string>& benchmarks) const {
     return axis("google_benchmark", {line}).axis("benchmark", benchmarks);
+  }
+
+  /// Times each program with your own llama_main, which the shell line starts on the cell's device.
+  Table llama_main(const std::string& line) const { return axis("llama_main", {line}); }
+
+  /// What a worker or command needs in its folder on a remote device, by relative paths.
+  Table files(List<std::string> paths) const {
+    Table table = *this;
+    for (const std::string& path : paths) table = table.with_line("file", path);
+    return table;
   }
 
   Table except(const Predicate& unwanted) const {
@@ -374,6 +432,7 @@ class [[nodiscard]] Table {
     put("cell", "", "");
     for (const auto& [key, value] : model_settings(cell)) put("model", key, value);
     for (const auto& [key, value] : cell.settings) put("axis", key, value);
+    for (const auto& [option, value] : cell.device.options) put("device", option, value);
     if (!cell.workload.name.empty()) put("name", "", cell.workload.name);
     for (const Line& line : lines_) {
       if (!line.applies || line.applies(cell)) put(line.keyword, line.key, line.value);
@@ -411,7 +470,8 @@ class [[nodiscard]] Table {
             {"depth", to_string(cell.workload.depth)},
             {"windows", to_string(cell.workload.windows)},
             {"window", to_string(cell.workload.window)},
-            {"steps", to_string(cell.workload.steps)}};
+            {"steps", to_string(cell.workload.steps)},
+            {"sustain", to_string(cell.workload.sustain)}};
   }
 
   std::vector<std::pair<std::string, Choices>> axes_;

@@ -9,8 +9,11 @@
 #include "assay/harness/nightly/culprits.h"
 #include "assay/harness/nightly/suspects.h"
 #include "assay/harness/run/matrix_run.h"
+#include "assay/harness/run/provenance.h"
+#include "assay/harness/slurm/coordinator.h"
 #include "assay/harness/supervision/interrupt.h"
 #include "assay/results/table.h"
+#include "assay/runtime/error.h"
 
 namespace assay {
 namespace {
@@ -18,33 +21,56 @@ namespace {
 /// The cell of the alert for a commit that does not build.
 const std::string build_cell = "build";
 
+/// What follows the measuring, on one device.
 class Night {
  public:
-  Night(Lab& lab, const NightlyOptions& options)
+  Night(Lab& lab, const NightlyOptions& options, const Commit& head, MatrixRun measured)
       : lab_(lab),
         options_(options),
-        result_{.head = lab.repository().resolve(options.head), .matrix = lab.project().name()},
-        run_(lab.describe(result_.head, RunKind::nightly)) {
+        result_{.head = head,
+                .matrix = lab.project().name(),
+                .run_id = measured.run.id,
+                .cells = measured.cells.size()},
+        run_(std::move(measured.run)),
+        cells_(std::move(measured.cells)),
+        complete_(measured.missing == 0) {
     for (const TrackedAlert& alert : tracked_alerts(lab.store(), result_.matrix)) {
       if (alert.is_open() && alert.device == run_.device) result_.alerts.push_back(alert);
     }
+    for (const std::string& fault : measured.faults)
+      result_.unfinished.push_back("the device failed: " + fault);
+    if (!complete_ && measured.faults.empty())
+      result_.unfinished.push_back(
+          fmt::format("time ran out after {} of {} cells", cells_.size(), cells_.size() + measured.missing));
   }
 
-  NightlyResult run() {
-    if (measure()) {
-      review_open_alerts();
-      const std::optional<RunRecord> last = last_night();
-      if (last) compare_with(*last, false);
-      compare_with_baseline(last);
-      raise_unexplained_failures();
-      add_unfinished(find_culprits(lab_, result_.head, options_.question, result_.alerts));
+  NightlyResult judge() {
+    review_open_alerts();
+    const std::optional<RunRecord> last = last_night();
+    if (last) compare_with(*last, false);
+    compare_with_baseline(last);
+    raise_unexplained_failures();
+    add_unfinished(find_culprits(lab_, result_.head, options_.question, result_.alerts));
+    return told();
+  }
+
+  NightlyResult blame_build(const BuildFailure& failure) {
+    result_.run_id.clear();
+    if (TrackedAlert* known = open_alert(build_cell, status_metric.name)) {
+      update(*known, true);
+    } else {
+      raise({.cell = build_cell, .metric = status_metric, .why = failure.what()}, "");
     }
+    return told();
+  }
+
+ private:
+  NightlyResult told() {
     if (!options_.on_alert.empty())
       add_unfinished(tell_of_alerts(lab_.store(), result_.matrix, run_.device, options_.on_alert));
     return result_;
   }
 
- private:
   void add_unfinished(const std::vector<std::string>& lines) {
     result_.unfinished.insert(result_.unfinished.end(), lines.begin(), lines.end());
   }
@@ -74,41 +100,6 @@ class Night {
     alert.state = still ? AlertState::ongoing : AlertState::fixed;
     alert.last_run = run_.id;
     save(lab_.store(), alert);
-  }
-
-  /// False when the commit does not build.
-  bool measure() {
-    const Deadline& deadline = options_.question.deadline;
-    try {
-      const BuiltCommit built = lab_.build(result_.head, deadline);
-      const Matrix matrix = lab_.project().matrix(built);
-      Instrument instrument(built.build);
-      Runner runner(instrument, built.build);
-      const auto report = [&](const CellRecord& cell, std::size_t index, bool) {
-        fmt::print(stderr, "[{}/{}] {}: {}\n", index + 1, matrix.cells.size(), printable(cell.name),
-                   to_string(cell.status));
-      };
-      const MatrixRun measured = run_matrix(
-          matrix, runner, lab_.store(), run_,
-          {.resume = options_.resume, .out_of_time = [&] { return deadline.passed(); }, .finished = report});
-      run_ = measured.run;
-      cells_ = measured.cells;
-      complete_ = cells_.size() == matrix.cells.size();
-      if (!complete_)
-        result_.unfinished.push_back(
-            fmt::format("time ran out after {} of {} cells", cells_.size(), matrix.cells.size()));
-    } catch (const BuildFailure& failure) {
-      run_ = lab_.store().begin_run(run_);
-      if (TrackedAlert* known = open_alert(build_cell, status_metric.name)) {
-        update(*known, true);
-      } else {
-        raise({.cell = build_cell, .metric = status_metric, .why = failure.what()}, "");
-      }
-      return false;
-    }
-    result_.run_id = run_.id;
-    result_.cells = cells_.size();
-    return true;
   }
 
   /// The latest finished nightly of an earlier commit.
@@ -229,6 +220,34 @@ class Night {
   std::set<std::string> excused_;  ///< Cells whose status an allowance covers.
 };
 
+std::vector<MatrixRun> measure(Lab& lab, const NightlyOptions& options, const Commit& head) {
+  const Deadline& deadline = options.question.deadline;
+  const BuiltCommit built = lab.build(head, deadline);
+  const Matrix matrix = lab.project().matrix(built);
+  Instrument instrument(built.build);
+  Runner runner(instrument, built.build);
+  std::size_t done = 0;
+  const bool several = lab.project().devices().size() > 1;
+  const auto report = [&](const CellRecord& cell, bool /*resumed*/) {
+    fmt::print(stderr, "[{}/{}] {}: {}\n", ++done, matrix.cells.size(),
+               printable(several ? cell.conditions.device + "/" + cell.name : cell.name),
+               to_string(cell.status));
+  };
+  return run_matrix(matrix, runner, lab.store(), lab.describe(head, RunKind::nightly),
+                    {.resume = options.resume,
+                     .out_of_time = [&] { return deadline.passed(); },
+                     .finished = report,
+                     .executor = lab.project().uses_slurm() ? measure_through_slurm : measure_lanes});
+}
+
+void append(NightlyResult& all, const NightlyResult& part, const std::string& prefix) {
+  all.run_id = part.run_id;
+  all.cells += part.cells;
+  all.alerts.insert(all.alerts.end(), part.alerts.begin(), part.alerts.end());
+  for (const std::string& line : part.unfinished) all.unfinished.push_back(prefix + line);
+  for (const std::string& line : part.notes) all.notes.push_back(prefix + line);
+}
+
 }  // namespace
 
 Verdict NightlyResult::verdict() const {
@@ -237,6 +256,27 @@ Verdict NightlyResult::verdict() const {
   return unfinished.empty() ? Verdict::same : Verdict::inconclusive;
 }
 
-NightlyResult run_nightly(Lab& lab, const NightlyOptions& options) { return Night(lab, options).run(); }
+NightlyResult run_nightly(Lab& lab, const NightlyOptions& options) {
+  NightlyResult result{.head = lab.repository().resolve(options.head), .matrix = lab.project().name()};
+  const std::vector<DeviceSpec>& devices = lab.project().devices();
+  std::vector<MatrixRun> measured;
+  std::optional<BuildFailure> failure;
+  try {
+    measured = measure(lab, options, result.head);
+    if (measured.size() < devices.size()) throw InputError("there is no cell to measure; check --filter");
+  } catch (const BuildFailure& error) {
+    failure = error;
+    for (const DeviceSpec& device : devices)
+      measured.push_back(
+          {.run = lab.store().begin_run(run_on(device, lab.describe(result.head, RunKind::nightly)))});
+  }
+  for (std::size_t index = 0; index < devices.size(); ++index) {
+    lab.use(devices[index]);
+    Night night(lab, options, result.head, std::move(measured[index]));
+    append(result, failure ? night.blame_build(*failure) : night.judge(),
+           devices.size() > 1 ? devices[index].name + ": " : "");
+  }
+  return result;
+}
 
 }  // namespace assay

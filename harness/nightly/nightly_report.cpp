@@ -10,9 +10,9 @@ namespace assay {
 namespace {
 
 Table table_of(const std::vector<TrackedAlert>& group) {
-  Table table({{"cell"}, {"metric"}, {"change"}, {"muted until"}, {"why"}});
+  Table table({{"device"}, {"cell"}, {"metric"}, {"change"}, {"muted until"}, {"why"}});
   for (const TrackedAlert& alert : group) {
-    table.add({alert.cell, alert.metric, alert.change_text(),
+    table.add({alert.device, alert.cell, alert.metric, alert.change_text(),
                alert.is_muted() ? format_time(alert.muted_until) : "",
                alert.cause.substr(0, alert.cause.find('\n'))});
   }

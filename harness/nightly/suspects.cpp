@@ -22,7 +22,8 @@ bool may_be_worse(const Measurement& before, const Measurement& after) {
 bool is_suspect(const CellRecord& earlier, const CellRecord& tonight) {
   if (tonight.status != earlier.status && tonight.status != CellStatus::ok) return true;
   return std::ranges::any_of(earlier.measurements, [&](const Measurement& before) {
-    if (before.metric.name == "warmup_ms") return false;
+    if (before.metric.name == "warmup_ms" || is_emulated_timing(before.metric, tonight.conditions))
+      return false;
     const Measurement* after = tonight.find(before.metric.name);
     return after == nullptr || !unlike(before.metric, earlier.conditions, tonight.conditions).empty() ||
            may_be_worse(before, *after);

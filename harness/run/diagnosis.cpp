@@ -20,12 +20,33 @@ double number(const json& value) {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MemoryPeaks, total, anonymous, file_backed)
 
+void to_json(json& to, const Climate& climate) {
+  to = {{"celsius", climate.celsius},
+        {"clock_hz", climate.clock_hz},
+        {"governor", climate.governor},
+        {"battery_percent", climate.battery_percent},
+        {"battery_status", climate.battery_status},
+        {"throttled", climate.throttled},
+        {"repeated", climate.repeated},
+        {"sustained", climate.sustained}};
+}
+
+void from_json(const json& from, Climate& climate) {
+  climate = {number(from.at("celsius")), number(from.at("clock_hz")),
+             from.at("governor"),        number(from.at("battery_percent")),
+             from.at("battery_status"),  from.at("throttled"),
+             from.at("repeated"),        from.at("sustained")};
+}
+
 std::string to_json(const Diagnosis& diagnosis) {
   const json detail{{"block_errors", diagnosis.block_errors},
                     {"ranges", diagnosis.ranges},
                     {"resolved", diagnosis.resolved},
                     {"memory", diagnosis.memory},
-                    {"reference_origin", diagnosis.reference_origin}};
+                    {"reference_origin", diagnosis.reference_origin},
+                    {"device", diagnosis.device},
+                    {"cores", diagnosis.cores},
+                    {"climates", diagnosis.climates}};
   return json_text(detail);
 }
 
@@ -40,6 +61,9 @@ Diagnosis diagnosis_of(const CellRecord& record) {
     detail.at("resolved").get_to(diagnosis.resolved);
     detail.at("memory").get_to(diagnosis.memory);
     detail.at("reference_origin").get_to(diagnosis.reference_origin);
+    diagnosis.device = detail.value("device", "");
+    detail.value("cores", json::array()).get_to(diagnosis.cores);
+    detail.value("climates", json::array()).get_to(diagnosis.climates);
     return diagnosis;
   } catch (const json::exception&) {
     return {};

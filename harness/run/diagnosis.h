@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "assay/harness/devices/climate.h"
 #include "assay/harness/protocol/messages.h"
 #include "assay/harness/supervision/memory_watch.h"
 
@@ -18,6 +19,9 @@ struct Diagnosis {
   Settings resolved;                          ///< The settings as the worker resolved them.
   std::map<std::string, MemoryPeaks> memory;  ///< By stage.
   std::string reference_origin;
+  std::string device;             ///< As --device finds it again; empty for this machine.
+  std::vector<int> cores;         ///< Those that the timing could use.
+  std::vector<Climate> climates;  ///< One for each timing sample, on a device with sensors.
 };
 
 /// For CellRecord::detail.

@@ -27,8 +27,9 @@ void check_expectations(const Cell& cell, CellRecord& record, Unmeasured unmeasu
     const std::string remark =
         measured != nullptr ? shortfall(expected, *measured) : expected.metric + " was not measured";
     if (remark.empty()) continue;
-    const bool advisory = cell.is_advisory(expected.metric);
-    remarks.push_back(advisory ? remark + " (advisory)" : remark);
+    const bool emulated = measured != nullptr && is_emulated_timing(measured->metric, record.conditions);
+    const bool advisory = emulated || cell.is_advisory(expected.metric);
+    remarks.push_back(advisory ? remark + (emulated ? " (emulated)" : " (advisory)") : remark);
     if (!advisory) record.status = CellStatus::failed_expectation;
   }
   record.message = fmt::to_string(fmt::join(remarks, "; "));

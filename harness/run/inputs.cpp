@@ -12,7 +12,7 @@
 #include "assay/runtime/error.h"
 #include "assay/runtime/hash.h"
 #include "assay/runtime/platform/file.h"
-#include "assay/runtime/tokenizer/tokenizer.h"
+#include "assay/runtime/tokenizer/text_stream.h"
 
 namespace assay {
 namespace fs = std::filesystem;
@@ -58,6 +58,7 @@ class InputSource::Model {
     std::vector<fs::path> files = checkpoint->files();
     if (const auto file = checkpoint->tokenizer()) {
       tokenizer_ = Tokenizer::load(*file);
+      tokenizer_file_ = *file;
       files.push_back(*file);
     }
     for (const fs::path& file : files) hash_ += hash_of_file(file);
@@ -77,6 +78,10 @@ class InputSource::Model {
       inputs.windows_hash = hash_of(inputs.windows_hash);
     }
     if (cell.is_timed()) inputs.timing = repeated(scored, work.depth + work.prompt + work.generate);
+    if (cell.is_timed_by_llama_main() && tokenizer_) {
+      inputs.prompt_text = decode(*tokenizer_, std::span(inputs.timing).first(work.depth + work.prompt));
+      inputs.tokenizer = tokenizer_file_;
+    }
     if (cell.is_calibrated()) inputs.calibration = calibration(calibrated, cell.number("calibration_tokens"));
 
     if (cell.is_scored() && cell.is_calibrated() && tokenizer_ &&
@@ -153,11 +158,11 @@ class InputSource::Model {
   ModelConfig config_;
   std::string hash_;
   std::unique_ptr<Tokenizer> tokenizer_;
+  fs::path tokenizer_file_;
   std::map<std::string, Tokens> texts_;
 };
 
 InputSource::InputSource() = default;
-InputSource::InputSource(InputSource&&) noexcept = default;
 InputSource::~InputSource() = default;
 
 const Inputs& InputSource::inputs(const Cell& cell) {
@@ -169,6 +174,9 @@ const Inputs& InputSource::inputs(const Cell& cell) {
   if (!model) model = std::make_unique<Model>(name);
   Inputs made = model->inputs(cell);
   if (finished) made.program_hash = hash_of_file(cell.setting("model"));
+  if (finished && !cell.settings.contains("checkpoint")) made.tokenizer.clear();
+  if (cell.settings.contains("tokenizer"))
+    made.tokenizer = InputFile(fs::absolute(cell.setting("tokenizer"))).path();
   return inputs_.emplace(cell.settings, std::move(made)).first->second;
 }
 

@@ -23,13 +23,16 @@ struct Inputs {
   std::string windows_hash;
   std::vector<Token> calibration;  ///< Shares no passage with `windows`.
   std::vector<Token> timing;       ///< The workload's depth, prompt and generated tokens.
+
+  // For llama_main, which takes text.
+  std::string prompt_text;
+  std::filesystem::path tokenizer;
 };
 
 /// Makes cells' inputs, hashing each model and tokenizing each text once.
 class InputSource {
  public:
   InputSource();
-  InputSource(InputSource&&) noexcept;
   ~InputSource();
 
   /// Valid as long as this object. Throws InputError for a bad model or text.

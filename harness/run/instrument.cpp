@@ -17,11 +17,15 @@ constexpr std::uint64_t per_build_limit = 256 << 20;
 Instrument::Instrument(WorkerBuild reference_build, ReferenceSource source)
     : build_(std::move(reference_build)), source_(source) {}
 
-const Inputs& Instrument::inputs(const Cell& cell) { return input_source_.inputs(cell); }
+const Inputs& Instrument::inputs(const Cell& cell) {
+  const std::scoped_lock lock(inputs_mutex_);
+  return input_source_.inputs(cell);
+}
 
 const Reference& Instrument::reference(const Cell& cell) {
   const Inputs& given = inputs(cell);
   const std::string key = given.checkpoint_hash + given.windows_hash;
+  const std::scoped_lock one_at_a_time(references_mutex_);
   if (const auto found = references_.find(key); found != references_.end()) return found->second;
 
   // Assay's own float model is the reference for every engine, and no cell's limits are meant for it. A

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <string>
 
 #include "assay/harness/run/inputs.h"
@@ -17,7 +18,7 @@ enum class ReferenceSource {
 };
 
 /// What must not move with the code under test: the token ids and the reference. Both sides of a comparison
-/// share one. Each is prepared on first use.
+/// share one. Each is prepared on first use, from any thread.
 class Instrument {
  public:
   explicit Instrument(WorkerBuild reference_build = {}, ReferenceSource source = ReferenceSource::kept);
@@ -31,6 +32,9 @@ class Instrument {
  private:
   WorkerBuild build_;
   ReferenceSource source_;
+  // Two, so that a timing never waits for a reference that in turn waits for the machine.
+  std::mutex inputs_mutex_;
+  std::mutex references_mutex_;
   InputSource input_source_;
   std::map<std::string, Reference> references_;
 };

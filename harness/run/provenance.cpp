@@ -63,4 +63,10 @@ RunRecord describe_run(const std::string& matrix, const std::filesystem::path& d
   return run;
 }
 
+RunRecord run_on(const DeviceSpec& device, RunRecord run) {
+  if (!device.is_host()) run.device = device.name;
+  if (device.is_remote()) run.os.clear();
+  return run;
+}
+
 }  // namespace assay

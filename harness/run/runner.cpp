@@ -1,15 +1,17 @@
 #include "assay/harness/run/runner.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <mutex>
 
 #include "assay/backends/coreml/package_folder.h"
 #include "assay/harness/peers/peers.h"
 #include "assay/harness/run/cache.h"
 #include "assay/harness/run/diagnosis.h"
+#include "assay/harness/run/errand.h"
 #include "assay/harness/run/expectations.h"
 #include "assay/harness/run/metrics.h"
 #include "assay/harness/run/scoring.h"
@@ -28,11 +30,12 @@ constexpr const char* method = "warm slices, VmHWM";
 
 fs::path calibration_file(const ScratchFolder& folder) { return folder.path() / "calibration"; }
 
-void note_resolved(const Settings& resolved, Evaluation& evaluation) {
-  for (const auto& [key, value] : resolved) {
-    evaluation.diagnosis.resolved[key] = value;
-    if (key == "threads") evaluation.record.conditions.threads = std::atoi(value.c_str());
-  }
+/// One export at a time, however many devices wait, so that the host's memory and export_ms do not depend on
+/// them.
+std::mutex exporting;
+
+void append_once(std::string& list, const std::string& item) {
+  if (list.find(item) == std::string::npos) list += (list.empty() ? "" : ", ") + item;
 }
 
 bool all_finite(const std::vector<std::vector<double>>& rows) {
@@ -89,8 +92,53 @@ void Evaluation::add(const StageReport& report) {
   nonsense = report.nonsense;
 }
 
+void Evaluation::note(const Reply& reply) {
+  append_once(record.conditions.emulator, reply.emulator);
+  for (const auto& [key, value] : reply.settings) {
+    diagnosis.resolved[key] = value;
+    if (key == "threads") record.conditions.threads = std::atoi(value.c_str());
+  }
+}
+
+void Evaluation::note(const std::vector<Climate>& climates) {
+  for (const Climate& climate : climates) {
+    diagnosis.climates.push_back(climate);
+    if (climate.throttled && !climate.repeated && !climate.sustained)
+      append_once(record.conditions.method, "throttled");
+  }
+}
+
 Runner::Runner(Instrument& instrument, WorkerBuild build)
     : instrument_(instrument), build_(std::move(build)) {}
+
+Runner Runner::on(std::shared_ptr<Device> device) const {
+  Runner other = *this;
+  other.device_ = std::move(device);
+  return other;
+}
+
+Runner Runner::with(WorkerBuild build) const {
+  Runner other(instrument_, std::move(build));
+  other.device_ = device_;
+  return other;
+}
+
+bool Runner::is_emulated(const Evaluation& evaluation) const {
+  return !evaluation.record.conditions.emulator.empty() || !device_->emulator().empty();
+}
+
+void Runner::describe_device(const Cell& cell, Evaluation& evaluation) const {
+  evaluation.diagnosis.device = device_->spec().address;
+  if (!evaluation.completed() || (!cell.is_scored() && !cell.is_timed())) return;
+  Conditions& conditions = evaluation.record.conditions;
+  const DeviceFacts& facts = device_->facts();
+  if (device_->spec().is_remote()) conditions.os = facts.os;
+  append_once(conditions.emulator, device_->emulator());
+
+  std::vector<int>& cores = evaluation.diagnosis.cores = device_->pinned_cores(cell.number("threads"));
+  if (!cores.empty()) return append_once(conditions.method, fmt::format("cores {}", fmt::join(cores, " ")));
+  for (const Core& core : facts.topology.cores) cores.push_back(core.id);
+}
 
 const Runner::SharedCalibration& Runner::calibration(const Cell& cell) {
   const Inputs& inputs = instrument_.inputs(cell);
@@ -100,7 +148,7 @@ const Runner::SharedCalibration& Runner::calibration(const Cell& cell) {
   const std::string key =
       fmt::format("{} {} {} {} {}", writer, inputs.checkpoint_hash, hash_of(inputs.calibration),
                   cell.limits.memory_bytes, cell.limits.seconds);
-  if (const auto found = calibrations_.find(key); found != calibrations_.end()) return found->second;
+  if (const auto found = calibrations_->find(key); found != calibrations_->end()) return found->second;
 
   const auto folder = std::make_shared<ScratchFolder>();
   Connection worker(build_.launch_exporter(cell),
@@ -109,14 +157,16 @@ const Runner::SharedCalibration& Runner::calibration(const Cell& cell) {
                      .files = {{"model", inputs.model}, {"calibration", calibration_file(*folder)}}});
   const auto reply =
       worker.request({.request = "measure", .what = "calibrate", .tokens = inputs.calibration});
-  return calibrations_[key] = {folder, worker.close(), reply ? reply->ranges : Numbers{}};
+  return (*calibrations_)[key] = {folder, worker.close(), reply ? reply->ranges : Numbers{}};
 }
 
 Evaluation Runner::export_cell(const Cell& cell) {
   Evaluation evaluation{
       .record = {.name = cell.name, .settings = cell.settings, .conditions = {.method = method}}};
   if (!cell.has_model()) return evaluation;
-  if (is_peer_cell(cell)) {
+  // Whether a device has the engine, its own worker says.
+  const bool runs_elsewhere = cell.device.is_remote() || cell.is_timed_by_llama_main();
+  if (is_peer_cell(cell) && (!runs_elsewhere || !(own_export_settings(cell) || peer_of_program(cell)))) {
     const PeerBuild peer = find_peer_build(cell, build_.directory);
     if (!peer.available)
       evaluation.add({.stage = "export", .status = CellStatus::skipped, .message = peer.description});
@@ -125,6 +175,7 @@ Evaluation Runner::export_cell(const Cell& cell) {
 
   Settings files{{"model", instrument_.inputs(cell).model}};
   if (peer_of_program(cell)) return adopt_program(cell.setting("model"), std::move(evaluation));
+  const std::scoped_lock one_at_a_time(exporting);
   const MachineLock lock(MachineLock::For::work);
   if (cell.is_calibrated()) {
     const SharedCalibration& shared = calibration(cell);
@@ -143,8 +194,8 @@ Evaluation Runner::export_cell(const Cell& cell) {
                      .files = files});
   Reply reply = worker.request({.request = "measure", .what = "export"}).value_or(Reply{});
   evaluation.add(worker.close());
-  note_resolved(worker.opened().settings, evaluation);
-  note_resolved(reply.settings, evaluation);
+  evaluation.note(worker.opened());
+  evaluation.note(reply);
   if (!evaluation.completed()) return evaluation;
 
   reply.metrics.emplace("export_peak_bytes", worker.report().memory.total);
@@ -164,11 +215,14 @@ void Runner::score(const Cell& cell, Evaluation& evaluation) {
   evaluation.record.conditions.reference = reference.hash;
   evaluation.diagnosis.reference_origin = reference.origin;
 
-  const MachineLock lock(MachineLock::For::work);
-  Connection worker(build_.launch(cell), {.request = "open",
-                                          .stage = "accuracy",
-                                          .settings = cell.worker_settings(),
-                                          .files = {{"program", evaluation.program}}});
+  const DeviceTurn turn = device_->take_turn(MachineLock::For::work);
+  const Errand errand = errand_on(*device_, build_, cell,
+                                  {.request = "open",
+                                   .stage = "accuracy",
+                                   .settings = cell.worker_settings(),
+                                   .files = {{"program", evaluation.program}}});
+  Connection worker(errand.launch, errand.open);
+  evaluation.note(worker.opened());
   const std::optional<Reply> scored = worker.request({.request = "measure",
                                                       .what = "score",
                                                       .windows = inputs.windows,
@@ -193,32 +247,42 @@ void Runner::score(const Cell& cell, Evaluation& evaluation) {
 }
 
 void Runner::time(const Cell& cell, Evaluation& evaluation) {
-  const MachineLock lock(MachineLock::For::timing);
+  const DeviceTurn turn = device_->take_turn(MachineLock::For::timing);
   std::vector<Measurement>& measurements = evaluation.record.measurements;
   if (evaluation.diagnosis.resolved.contains("untimed")) return;
   for (int taken = 0; taken < cell.samples && evaluation.completed();) {
     TimingWorker worker(*this, cell, evaluation);
     while (const std::optional<Numbers> sample = worker.slice()) {
-      add_samples(*sample, worker, measurements);
-      if (++taken == cell.samples || !worker.sliceable()) break;
+      if (!worker.spoiled()) add_samples(*sample, worker, measurements);
+      taken += worker.spoiled() ? 0 : 1;
+      if (taken == cell.samples || !worker.sliceable()) break;
     }
-    add_samples(worker.close(), worker, measurements);
+    if (taken == cell.samples) worker.sustain();
+    const Numbers per_launch = worker.close();
+    if (!worker.spoiled()) add_samples(per_launch, worker, measurements);
     evaluation.add(worker.report());
-    note_resolved(worker.resolved(), evaluation);
+    evaluation.note(worker.opened());
+    evaluation.note(worker.climates());
   }
 }
 
 Evaluation Runner::evaluate(const Cell& cell) {
   Evaluation evaluation = export_cell(cell);
   if (evaluation.completed() && cell.is_scored()) score(cell, evaluation);
+  describe_device(cell, evaluation);
   check_expectations(cell, evaluation.record, Unmeasured::passes);
   evaluation.record.detail = to_json(evaluation.diagnosis);
   return evaluation;
 }
 
-Evaluation Runner::run(const Cell& cell) {
-  Evaluation evaluation = evaluate(cell);
-  if (cell.is_timed()) time(cell, evaluation);
+Evaluation Runner::finish(const Cell& cell, const Evaluation& exported) {
+  Evaluation evaluation;
+  device_->with_retries([&] {
+    evaluation = exported;
+    describe_device(cell, evaluation);
+    if (evaluation.completed() && cell.is_scored()) score(cell, evaluation);
+    if (evaluation.completed() && cell.is_timed()) time(cell, evaluation);
+  });
   check_expectations(cell, evaluation.record, Unmeasured::fails);
   evaluation.record.detail = to_json(evaluation.diagnosis);
   evaluation.program.clear();

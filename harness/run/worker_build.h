@@ -15,12 +15,12 @@ struct WorkerBuild {
   std::filesystem::path executable = worker_executable();  ///< Its assay-worker. Only models' cells need one.
   std::filesystem::path directory;  ///< Where its workers and commands run; empty for the current directory.
   std::function<double()> seconds_left;  ///< When given, no request to a worker may take longer.
+  bool fresh_copy = false;               ///< A remote device runs a new copy of the worker.
 
   /// How to start a cell's worker:
   ///   - the command that the cell names, if any;
-  ///   - for "command" or "google_benchmark" in its settings, this installation's assay-worker with that key
-  ///   as
-  ///     its argument, since a wrapper is part of the instrument;
+  ///   - for "command", "google_benchmark" or "llama_main" in its settings, this installation's assay-worker
+  ///     with that key as its argument, since a wrapper is part of the instrument;
   ///   - for an outside engine, this installation's worker around it;
   ///   - else `executable`.
   Launch launch(const Cell& cell) const;
@@ -28,7 +28,8 @@ struct WorkerBuild {
   /// The same for calibrating and exporting, which Assay does for some outside engines.
   Launch launch_exporter(const Cell& cell) const;
 
-  /// Changes when the command that starts the cell's worker, or any file that it names, does.
+  /// Changes when the command that starts the cell's worker, any file that it names, or a device's build of
+  /// it does.
   std::string hash(const Cell& cell) const;
 };
 

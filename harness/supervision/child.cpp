@@ -72,6 +72,15 @@ rlimit data_limit(const Limits& limits) {
   return {bytes, bytes};
 }
 
+/// A file that has just been written is busy for as long as another thread's child has not yet made its exec.
+void execute(char* const* arguments, char* const* environment) {
+  for (int tries = 0; tries < 200; ++tries) {
+    execvpe(arguments[0], arguments, environment);
+    if (errno != ETXTBSY) return;
+    usleep(10'000);
+  }
+}
+
 void reap(pid_t process) {
   while (waitpid(process, nullptr, 0) < 0 && errno == EINTR) {
   }
@@ -84,7 +93,7 @@ Child::Child(const Launch& launch) {
   std::vector<std::string> variables = child_environment();
   const std::vector<char*> arguments = pointers_to(words);
   const std::vector<char*> environment = pointers_to(variables);
-  const rlimit memory = data_limit(launch.limits);
+  const rlimit memory = data_limit(launch.far_end ? Limits{} : launch.limits);
   Channel in = make_socket();
   Channel out = make_pipe();
   Channel errors = make_pipe();
@@ -98,7 +107,7 @@ Child::Child(const Launch& launch) {
         dup2(out.writer.number(), STDOUT_FILENO) >= 0 && dup2(errors.writer.number(), STDERR_FILENO) >= 0 &&
         (launch.directory.empty() || chdir(launch.directory.c_str()) == 0) &&
         setrlimit(RLIMIT_DATA, &memory) == 0) {
-      execvpe(arguments[0], arguments.data(), environment.data());
+      execute(arguments.data(), environment.data());
     }
     const int code = errno;
     _exit(write(failure.writer.number(), &code, sizeof code) > 0 ? 127 : 126);

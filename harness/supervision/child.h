@@ -6,18 +6,13 @@
 #include <string>
 
 #include "assay/harness/supervision/descriptor.h"
+#include "assay/harness/supervision/far_end.h"
 #include "assay/harness/supervision/launch.h"
 
 namespace assay {
 
 /// Is in the environment of every process that Assay starts.
 constexpr const char* supervised_variable = "ASSAY_SUPERVISED";
-
-/// How a process ended: by a signal if that is not 0, else with a status.
-struct Termination {
-  int signal = 0;
-  int status = 0;
-};
 
 /// A local process in a group of its own. The group is killed with this object, or when this process dies.
 class Child {

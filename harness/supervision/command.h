@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "assay/harness/supervision/launch.h"
 
@@ -20,5 +21,11 @@ CommandResult run_command(const Launch& launch);
 
 /// One word that a POSIX shell reads as `text`.
 std::string shell_word(std::string_view text);
+
+/// The line that a POSIX shell reads as these words.
+std::string shell_line(const std::vector<std::string>& words);
+
+/// The last line that is not empty, which is where a program says why it failed.
+std::string last_line(std::string_view text);
 
 }  // namespace assay

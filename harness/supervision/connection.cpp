@@ -15,8 +15,13 @@ std::string excerpt(std::string_view output) { return printable(output.substr(0,
 }  // namespace
 
 Connection::Connection(const Launch& launch, const Request& open)
-    : process_(std::make_unique<Process>(launch)), memory_cap_(launch.limits.memory_bytes) {
+    : memory_cap_(launch.limits.memory_bytes), remote_(launch.far_end != nullptr) {
   report_.stage = open.stage;
+  if (!launch.skipped.empty()) {
+    end(CellStatus::skipped, launch.skipped);
+    return;
+  }
+  process_ = std::make_unique<Process>(launch);
   const std::optional<Reply> greeting = request({.request = "hello", .protocol = protocol_version});
   if (greeting && greeting->protocol != protocol_version) {
     reject(fmt::format("the worker speaks protocol {}, and this Assay speaks {}", greeting->protocol,
@@ -31,6 +36,7 @@ Connection::~Connection() = default;
 std::optional<Reply> Connection::request(const Request& request) {
   std::optional<Reply> reply = exchange(request);
   if (!reply) return std::nullopt;
+  if (reply->cause == "machine" && remote_) throw DeviceFault(reply->error);
   if (reply->cause == "machine") throw std::runtime_error(reply->error);
   if (reply->cause == "memory") {
     const std::string cap = format_value(static_cast<double>(memory_cap_), "B");
@@ -52,11 +58,10 @@ std::optional<Reply> Connection::exchange(const Request& request) {
   if (!process_) return std::nullopt;
   const std::optional<std::string> line = process_->exchange(encode(request));
   if (!line) {
-    const ProcessEnd ending = *process_->ending();
-    if (ending.status == CellStatus::ok) {
+    if (process_->ending()->status == CellStatus::ok) {
       reject(fmt::format("the worker exited without answering \"{}\"", request.request));
     } else {
-      end(ending.status, ending.message);
+      end_as_process_did();
     }
     return std::nullopt;
   }
@@ -85,10 +90,19 @@ void Connection::stop() {
 const StageReport& Connection::close() {
   if (process_) {
     process_->finish(encode(Request{.request = "close"}) + '\n');
-    const ProcessEnd ending = *process_->ending();
-    end(ending.status, ending.status == CellStatus::ok ? "" : ending.message);
+    end_as_process_did();
   }
   return report_;
+}
+
+void Connection::end_as_process_did() {
+  const ProcessEnd ending = *process_->ending();
+  if (ending.status == CellStatus::ok) return end(CellStatus::ok, "");
+  // A device that shuts down kills its processes before its link goes.
+  if (remote_ && ending.status == CellStatus::killed) throw DeviceFault("the worker " + ending.message);
+  if (remote_ && process_->log().find("No space left on device") != std::string::npos)
+    throw DeviceFault("its disk is full");
+  end(ending.status, ending.message);
 }
 
 void Connection::update_report() {

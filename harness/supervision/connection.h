@@ -30,7 +30,8 @@ struct StageReport {
 };
 
 /// A conversation with one worker process, under its limits. The process and its children end with this
-/// object, or with the harness, however that ends.
+/// object, or with the harness, however that ends. With a worker on another machine, any method throws
+/// DeviceFault when that machine or the link is to blame.
 class Connection {
  public:
   /// Starts the worker, greets it and sends `open`. Whether that worked is in report().
@@ -63,11 +64,13 @@ class Connection {
 
  private:
   std::optional<Reply> exchange(const Request& request);
+  void end_as_process_did();
   void update_report();
   void end(CellStatus status, const std::string& message);
 
   std::unique_ptr<Process> process_;  ///< Null once the conversation has ended.
   std::uint64_t memory_cap_;
+  bool remote_;
   Reply opened_;
   StageReport report_;
 };

@@ -24,6 +24,18 @@ class InterruptScope {
   struct sigaction old_terminate_{};
 };
 
+/// While one exists, this thread is not interrupted, so that cleaning up can run commands.
+class Uninterrupted {
+ public:
+  Uninterrupted();
+  Uninterrupted(const Uninterrupted&) = delete;
+  Uninterrupted& operator=(const Uninterrupted&) = delete;
+  ~Uninterrupted();
+};
+
 void throw_if_interrupted();
+
+/// Sleeps, unless it is interrupted.
+void pause_for(double seconds);
 
 }  // namespace assay

@@ -6,8 +6,6 @@
 #include <filesystem>
 #include <fstream>
 
-#include "assay/runtime/platform/memory.h"
-
 namespace assay {
 namespace fs = std::filesystem;
 namespace {
@@ -36,6 +34,10 @@ const TracePoint& higher(const TracePoint& a, const TracePoint& b) {
 void MemoryWatch::sample(int process, double seconds) {
   MemoryUse use;
   add_family(process, use);
+  add(use, seconds);
+}
+
+void MemoryWatch::add(const MemoryUse& use, double seconds) {
   if (use.peak == 0) return;
   peaks_.total = std::max({peaks_.total, use.peak, use.resident()});
   peaks_.anonymous = std::max(peaks_.anonymous, use.anonymous);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "assay/results/record.h"
+#include "assay/runtime/platform/memory.h"
 
 namespace assay {
 
@@ -22,6 +23,9 @@ class MemoryWatch {
 
   /// Takes a reading, `seconds` after the process started.
   void sample(int process, double seconds);
+
+  /// Adds a reading that was taken elsewhere.
+  void add(const MemoryUse& use, double seconds);
 
   const MemoryPeaks& peaks() const { return peaks_; }
 

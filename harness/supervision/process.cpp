@@ -22,8 +22,11 @@ using namespace std::chrono_literals;
 constexpr std::size_t max_log = 16 << 10;
 constexpr std::size_t max_output = 256 << 20;
 
-/// A wait this long means that the harness itself was suspended, as by Ctrl-Z, which is not the child's
-/// fault.
+/// A reading from another machine takes a round trip, and some of that machine's time.
+constexpr std::chrono::milliseconds least_far_interval = 50ms;
+
+/// A wait this long means that the harness itself was suspended, as by Ctrl-Z, or that a link stalled, which
+/// is not the child's fault.
 constexpr double suspended_seconds = 5;
 
 /// What C++, Python, Rust and the C library say as they give up for lack of memory.
@@ -56,10 +59,20 @@ Process::Process(const Launch& launch) : limits_(launch.limits), child_(launch) 
   fcntl(child_.output.number(), F_SETFL, O_NONBLOCK);
   fcntl(child_.log.number(), F_SETFL, O_NONBLOCK);
   if (!child_.start_error().empty()) ending_ = {CellStatus::crashed, child_.start_error()};
+  if (!launch.far_end) return;
+
+  far_end_ = launch.far_end();
+  std::optional<std::string> line = exchange(far_end_->opening());
+  while (line && !far_end_->announces_start(*line)) line = next_line();
+  if (!line) throw DeviceFault("the link " + ending_->message);
 }
 
 std::optional<std::string> Process::exchange(const std::string& line) {
   unsent_ += line + '\n';
+  return next_line();
+}
+
+std::optional<std::string> Process::next_line() {
   std::size_t searched = 0;
   std::size_t end = 0;
   const auto has_line = [&] {
@@ -73,6 +86,11 @@ std::optional<std::string> Process::exchange(const std::string& line) {
   return reply;
 }
 
+void Process::send(std::string_view bytes) {
+  unsent_ += bytes;
+  wait_until([&] { return unsent_.empty(); });
+}
+
 std::string Process::finish(const std::string& last) {
   unsent_ += last;
   closing_ = true;
@@ -81,36 +99,43 @@ std::string Process::finish(const std::string& last) {
 }
 
 void Process::stop() {
-  child_.signal(SIGSTOP);
+  signal(SIGSTOP);
   stopped_ = true;
 }
 
+void Process::signal(int number) {
+  if (far_end_) return far_end_->signal(number);
+  child_.signal(number);
+}
+
 void Process::wait_until(const std::function<bool()>& done) {
-  if (std::exchange(stopped_, false)) child_.signal(SIGCONT);
+  if (std::exchange(stopped_, false)) signal(SIGCONT);
   double deadline = seconds() + limits_.seconds;
+  send_some();
   while (!done() && !ending_) {
     throw_if_interrupted();
     const Stopwatch wait;
     // Once the output has closed, the exit is a moment away, and no descriptor will announce it.
     transfer(child_.output.is_open() ? interval_ : 1ms);
+    read_memory();
     if (wait.seconds() > suspended_seconds) deadline += wait.seconds();
     watch(deadline);
   }
 }
 
 void Process::transfer(std::chrono::milliseconds timeout) {
-  send_some();
   std::array<pollfd, 3> streams{{{child_.output.number(), POLLIN},
                                  {child_.log.number(), POLLIN},
                                  {unsent_.empty() ? -1 : child_.input.number(), POLLOUT}}};
   poll(streams.data(), streams.size(), static_cast<int>(timeout.count()));
   receive();
+  send_some();
 }
 
 void Process::send_some() {
   if (!unsent_.empty()) {
     const ssize_t count =
-        send(child_.input.number(), unsent_.data(), unsent_.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+        ::send(child_.input.number(), unsent_.data(), unsent_.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
     if (count >= 0) {
       unsent_.erase(0, count);
     } else if (errno != EAGAIN && errno != EINTR) {
@@ -126,14 +151,22 @@ void Process::receive() {
   if (log_.size() > max_log) log_.erase(0, log_.size() - max_log);
 }
 
+void Process::read_memory() {
+  if (!far_end_) return memory_.sample(child_.id(), seconds());
+  const std::chrono::duration<double> interval = std::max(interval_, least_far_interval);
+  const bool has_answered = !closing_ && output_.ends_with('\n');
+  if (!has_answered && since_reading_.seconds() < interval.count()) return;
+  memory_.add(far_end_->memory(), seconds());
+  since_reading_ = Stopwatch();
+}
+
 void Process::watch(double deadline) {
-  memory_.sample(child_.id(), seconds());
   if (memory_.peaks().anonymous > limits_.memory_bytes) {
     kill(CellStatus::out_of_memory,
          "went past the memory cap of " + format_value(static_cast<double>(limits_.memory_bytes), "B"));
   } else if (const std::optional<Termination> termination = child_.termination()) {
     receive();
-    ending_ = classify(*termination);
+    ending_ = classify(far_end_ ? far_end_->termination(log_) : *termination);
   } else if (seconds() > deadline) {
     kill(CellStatus::timed_out, "went past the deadline of " + format_value(limits_.seconds, "s"));
   } else if (output_.size() > max_output) {
@@ -142,14 +175,14 @@ void Process::watch(double deadline) {
 }
 
 void Process::kill(CellStatus status, const std::string& message) {
-  child_.signal(SIGKILL);
+  signal(SIGKILL);
   output_.clear();
   ending_ = {status, message};
 }
 
 ProcessEnd Process::classify(const Termination& termination) const {
   const auto [signal, status] = termination;
-  if (signal == SIGKILL && kernel_oom_kills() > oom_kills_before_) {
+  if (signal == SIGKILL && (far_end_ ? far_end_->saw_oom_kill() : kernel_oom_kills() > oom_kills_before_)) {
     return {CellStatus::out_of_memory, "was killed by the kernel for lack of memory"};
   }
   const std::string message = signal != 0

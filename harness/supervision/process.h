@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -19,13 +20,19 @@ struct ProcessEnd {
 /// A child under its limits. There is no thread: the watchdog runs whenever the harness waits for the child,
 /// and between waits the child is idle or stopped.
 ///
-/// This is the one place that knows where a process runs. Connection and run_command need nothing else.
+/// A launch with a far end is supervised in the same way, and any method may then throw DeviceFault.
 class Process {
  public:
   explicit Process(const Launch& launch);
 
   /// Sends a line and waits for one. Gives nothing if the process ended, or had to be ended.
   std::optional<std::string> exchange(const std::string& line);
+
+  /// Waits for a line without sending one.
+  std::optional<std::string> next_line();
+
+  /// Waits until the process has taken the bytes, or has ended.
+  void send(std::string_view bytes);
 
   /// Sends `last`, closes the input, waits for the process to end, and returns the output not yet taken.
   std::string finish(const std::string& last = "");
@@ -51,6 +58,8 @@ class Process {
   void send_some();
   void receive();
   void watch(double deadline);
+  void read_memory();
+  void signal(int number);
   void kill(CellStatus status, const std::string& message);
   ProcessEnd classify(const Termination& termination) const;
 
@@ -58,6 +67,8 @@ class Process {
   std::uint64_t oom_kills_before_ = kernel_oom_kills();
   Stopwatch stopwatch_;
   Child child_;
+  std::unique_ptr<FarEnd> far_end_;  ///< Null for a local process.
+  Stopwatch since_reading_;
   std::chrono::milliseconds interval_{5};
   bool stopped_ = false;
   bool closing_ = false;

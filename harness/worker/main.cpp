@@ -13,6 +13,7 @@ int main(int argc, char** argv) {
   const std::string_view wrapper = argv[1];
   if (wrapper == "command") return assay::serve(assay::open_command);
   if (wrapper == "google_benchmark") return assay::serve(assay::open_google_benchmark);
+  if (wrapper == "llama_main") return assay::serve(assay::open_llama_main);
   std::fputs("assay-worker is started by assay, and speaks the protocol in docs/worker-protocol.md\n",
              stderr);
   return 2;

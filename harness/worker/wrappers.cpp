@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <system_error>
 
 #include "assay/runtime/error.h"
@@ -40,14 +41,31 @@ struct Usage {
   double peak_bytes = 0;  ///< Of its largest process.
 };
 
-/// `argument` is the line's $1.
-Usage run_line(const std::string& line, const std::string& argument = "") {
+using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+/// One without a name, which children inherit. tmpfile() would insist on /tmp, which Android lacks.
+File temporary_file() {
+  std::string name = std::filesystem::temp_directory_path() / "assay-XXXXXX";
+  File file(fdopen(mkstemp(name.data()), "r+"), std::fclose);
+  if (!file) throw std::system_error(errno, std::generic_category(), "cannot make a temporary file");
+  unlink(name.c_str());
+  return file;
+}
+
+/// `arguments` are the line's $1 and so on. Its standard output goes to the log, unless it is given `output`.
+Usage run_line(const std::string& line, const std::vector<std::string>& arguments = {},
+               int output = STDOUT_FILENO) {
+  std::vector<const char*> words{"sh", "-c", line.c_str(), "sh"};
+  for (const std::string& argument : arguments) words.push_back(argument.c_str());
+  words.push_back(nullptr);
   const Stopwatch stopwatch;
   // A spawned child would start with this process's peak memory as its own; a forked one does not.
   const pid_t child = fork();
   if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a process");
   if (child == 0) {
-    execl("/bin/sh", "sh", "-c", line.c_str(), "sh", argument.c_str(), nullptr);
+    dup2(output, STDOUT_FILENO);
+    for (const char* shell : {"/bin/sh", "/system/bin/sh"})
+      execv(shell, const_cast<char* const*>(words.data()));
     _exit(127);
   }
   int status = 0;
@@ -87,12 +105,11 @@ double nanoseconds_in(const nlohmann::json& report, const std::string& name) {
 
 Numbers run_benchmark(const std::string& line, const std::string& name) {
   // The report has a file of its own, since a benchmark may print anything.
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::tmpfile(), std::fclose);
-  if (!file) throw std::system_error(errno, std::generic_category(), "cannot make a temporary file");
+  const File file = temporary_file();
   const Usage usage = run_line(
       fmt::format(R"({} --benchmark_filter="$1" --benchmark_out_format=json --benchmark_out=/dev/fd/{})",
                   line, fileno(file.get())),
-      exactly(name));
+      {exactly(name)});
   const int first = std::fgetc(file.get());
   if (first == EOF) throw Unsupported("there is no benchmark named " + name);
   std::ungetc(first, file.get());
@@ -100,7 +117,67 @@ Numbers run_benchmark(const std::string& line, const std::string& name) {
           {"run_peak_bytes", usage.peak_bytes}};
 }
 
+/// From the last line that has the label, since the prompt and the answer come before it and may hold
+/// anything.
+nlohmann::json observer_statistics(std::FILE* output) {
+  constexpr std::string_view label = "PyTorchObserver ";
+  std::string text;
+  std::rewind(output);
+  for (int character = 0; (character = std::fgetc(output)) != EOF;) text += static_cast<char>(character);
+  const std::size_t found = text.rfind(label);
+  if (found == std::string::npos) throw std::runtime_error("llama_main printed no PyTorchObserver line");
+  const std::size_t start = found + label.size();
+  return nlohmann::json::parse(text.substr(start, text.find('\n', start) - start));
+}
+
+/// Older runners give no rates, and their clock counts whole milliseconds, so a phase may take no time at
+/// all.
+Numbers observer_metrics(const nlohmann::json& statistics) {
+  const auto ms = [&](const char* from, const char* to) {
+    return statistics.at(to).get<double>() - statistics.at(from).get<double>();
+  };
+  const double load = ms("model_load_start_ms", "model_load_end_ms");
+  Numbers metrics{{"load_ms", load}, {"ttft_ms", load + ms("inference_start_ms", "first_token_ms")}};
+  const auto add_rate = [&](const char* metric, const char* given, const char* count, double span) {
+    const double rate =
+        statistics.value(given, span > 0 ? 1000 * statistics.at(count).get<double>() / span : 0.0);
+    if (rate > 0) metrics[metric] = rate;
+  };
+  add_rate("prefill_tok_s", "prefill_token_per_sec", "prompt_tokens",
+           ms("inference_start_ms", "prompt_eval_end_ms"));
+  add_rate("decode_tok_s", "decode_token_per_sec", "generated_tokens",
+           ms("prompt_eval_end_ms", "inference_end_ms"));
+  return metrics;
+}
+
+std::vector<std::string> llama_main_flags(const Request& request) {
+  // The token that prefill gives counts as new, but not as decoded.
+  std::vector<std::string> flags{"--model_path=" + request.files.at("program"),
+                                 "--prompt=" + setting(request, "prompt"), "--temperature=0", "--ignore_eos",
+                                 fmt::format("--max_new_tokens={}", request.generate + 1)};
+  if (request.files.contains("tokenizer"))
+    flags.push_back("--tokenizer_path=" + request.files.at("tokenizer"));
+  if (request.settings.contains("threads")) flags.push_back("--cpu_threads=" + setting(request, "threads"));
+  return flags;
+}
+
 }  // namespace
+
+std::unique_ptr<Stage> open_llama_main(const Request& request, Reply& reply) {
+  if (request.depth > 0) throw Unsupported("llama_main cannot fill the cache before its prompt");
+  if (setting(request, "prompt").empty())
+    throw Unsupported("llama_main takes text, and the model has no tokenizer");
+  reply = {.one_sample = true, .settings = {{"llama_main", setting(request, "llama_main")}}};
+  if (request.settings.contains("threads")) reply.settings["threads"] = setting(request, "threads");
+  return std::make_unique<Sampler>(
+      [line = setting(request, "llama_main"), flags = llama_main_flags(request)] {
+        const File output = temporary_file();
+        const Usage usage = run_line(line + R"( "$@")", flags, fileno(output.get()));
+        Numbers metrics = observer_metrics(observer_statistics(output.get()));
+        metrics["run_peak_bytes"] = usage.peak_bytes;
+        return metrics;
+      });
+}
 
 std::unique_ptr<Stage> open_command(const Request& request, Reply& reply) {
   reply = {.declare = {{.name = "wall_ms", .unit = "ms"}}, .one_sample = true, .settings = request.settings};

@@ -14,4 +14,8 @@ std::unique_ptr<Stage> open_command(const Request& request, Reply& reply);
 /// "google_benchmark" starts: real_time and run_peak_bytes.
 std::unique_ptr<Stage> open_google_benchmark(const Request& request, Reply& reply);
 
+/// Times a program with ExecuTorch's llama_main, which the setting "llama_main" starts, on the text in the
+/// setting "prompt". The metrics come from its PyTorchObserver line.
+std::unique_ptr<Stage> open_llama_main(const Request& request, Reply& reply);
+
 }  // namespace assay

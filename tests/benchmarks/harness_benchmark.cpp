@@ -15,7 +15,8 @@ void run_and_store(benchmark::State& state, const Matrix& matrix) {
   Instrument instrument;
   Runner runner(instrument, {});
   for ([[maybe_unused]] auto pass : state) {
-    for (const CellRecord& cell : run_matrix(matrix, runner, store, {.matrix = matrix.name}).cells) {
+    const std::vector<MatrixRun> runs = run_matrix(matrix, runner, store, {.matrix = matrix.name});
+    for (const CellRecord& cell : runs.front().cells) {
       if (is_failure(cell.status)) state.SkipWithError(cell.message.c_str());
     }
   }

@@ -11,18 +11,20 @@
 
 namespace assay {
 
-/// A test with a cache and a machine lock of its own.
+/// A test with a cache, a machine lock and sensors of its own.
 class Isolated : public testing::Test {
  protected:
   Isolated() {
     setenv("ASSAY_CACHE", (scratch / "cache").c_str(), 1);
     setenv("ASSAY_LOCK", (scratch / "lock").c_str(), 1);
+    setenv("ASSAY_SENSOR_ROOT", scratch.path().c_str(), 1);
     unsetenv("ASSAY_SUPERVISED");
   }
 
   ~Isolated() override {
     unsetenv("ASSAY_CACHE");
     unsetenv("ASSAY_LOCK");
+    unsetenv("ASSAY_SENSOR_ROOT");
   }
 
   Scratch scratch;

@@ -5,12 +5,15 @@
 #include <memory>
 
 #include "assay/harness/cli/command.h"
+#include "assay/harness/cli/history/pick.h"
 #include "assay/harness/matrix/name_filter.h"
+#include "assay/harness/run/provenance.h"
 #include "assay/results/history/changes.h"
 #include "assay/results/history/compare.h"
 #include "assay/results/interchange/formats.h"
 #include "assay/results/interchange/import.h"
 #include "assay/results/report/report.h"
+#include "assay/results/store/merge.h"
 #include "assay/runtime/error.h"
 #include "assay/runtime/platform/file.h"
 
@@ -67,6 +70,7 @@ struct HistoryFlags {
 
   HistoryFilter filter() const {
     HistoryFilter filter = partial;
+    filter.device = stored_name(filter.device);
     if (!pattern.empty()) filter.cell = name_filter(pattern);
     if (!since.empty()) filter.since = parse_time(since);
     return filter;
@@ -107,7 +111,8 @@ Command compare_command() {
   static constexpr const char* formats = "table, json, markdown";
   const auto flags = std::make_shared<Flags>();
   const auto run = [flags] {
-    const StoredComparison comparison = compare_stored(flags->open(), flags->a, flags->b);
+    const StoredComparison comparison =
+        compare_stored(flags->open(), stored_name(flags->a), stored_name(flags->b));
     const std::string format = flags->chosen();
     if (format == "table") {
       fmt::print("{}", comparison_text(comparison, flags->all));
@@ -207,6 +212,35 @@ Command import_command() {
           run};
 }
 
+Command merge_command() {
+  struct Flags : ReadFlags {
+    std::vector<std::string> files;
+  };
+  const auto flags = std::make_shared<Flags>();
+  const auto run = [flags] {
+    // All are read first, so that a bad one changes nothing.
+    std::vector<Store> others;
+    others.reserve(flags->files.size());
+    for (const std::string& file : flags->files) others.emplace_back(file, Store::Open::copy);
+    Store store(flags->database);
+    const auto [runs, cells, triage] = merge(store, others);
+    if (flags->json) {
+      fmt::print("{{\"runs\": {}, \"cells\": {}, \"triage\": {}}}\n", runs, cells, triage);
+    } else {
+      fmt::print("Added or updated: {} runs, {} cells, and {} baselines, alerts and probes.\n", runs, cells,
+                 triage);
+    }
+    return Exit::success;
+  };
+  return {"merge",
+          "Add other databases' results to this one; safe to repeat",
+          "assay merge lab1.db lab2.db --db all.db",
+          {{"FILE", &flags->files, "A results database, which is only read", true},
+           {"--json", &flags->json, "Print the counts as JSON"},
+           flags->database_option()},
+          run};
+}
+
 /// A slip such as `--out assay.db` must not cost anyone a file.
 void check_replaceable(const fs::path& path) {
   if (!fs::is_regular_file(path) || path.extension() == ".html" || path.extension() == ".htm") return;
@@ -237,7 +271,8 @@ Command report_command() {
 }  // namespace
 
 std::vector<Command> history_commands() {
-  return {results_command(), compare_command(), changes_command(), import_command(), report_command()};
+  return {results_command(), compare_command(), pick_command(),  changes_command(),
+          import_command(),  merge_command(),   report_command()};
 }
 
 }  // namespace assay

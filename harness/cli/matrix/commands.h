@@ -14,8 +14,15 @@ Command list_command();
 Command run_matrix_command();
 Command show_command();
 Command doctor_command();
+Command devices_command();
 
-/// --model, --filter, --text and --calibration_file, then `others`.
+Option device_option(std::vector<std::string>& devices);
+Option executor_option(std::string& executor);
+
+/// Throws InputError for anything but "local" and "slurm".
+bool names_slurm(const std::string& executor);
+
+/// --model, --filter, --text, --calibration_file and --device, then `others`.
 std::vector<Option> with_matrix_options(MatrixOptions& options, const std::vector<Option>& others);
 
 }  // namespace assay

@@ -42,6 +42,7 @@ Json cell_json(const Cell& cell, const Forecast& forecast) {
     expectations.push_back({{"metric", metric}, {at_most ? "at_most" : "at_least", bound}});
   }
   return {{"cell", cell.name},
+          {"device", cell.device.name},
           {"settings", cell.settings},
           {"skipped", forecast.skipped.empty() ? Json() : Json(forecast.skipped)},
           {"estimated_bytes", forecast.bytes == 0 ? Json() : Json(forecast.bytes)},
@@ -60,7 +61,8 @@ void list_cells(const Matrix& matrix, bool json) {
     const Forecast forecast = forecaster.forecast(cell);
     skipped += forecast.skipped.empty() ? 0 : 1;
     list.push_back(cell_json(cell, forecast));
-    table.add({cell.name, forecast.bytes > 0 ? format_value(static_cast<double>(forecast.bytes), "B") : "",
+    table.add({cell.device.is_host() ? cell.name : cell.device.name + "/" + cell.name,
+               forecast.bytes > 0 ? format_value(static_cast<double>(forecast.bytes), "B") : "",
                forecast.skipped.empty() ? forecast.note : "skipped: " + forecast.skipped});
   }
   if (json) return fmt::print("{}\n", json_text(list, 2));

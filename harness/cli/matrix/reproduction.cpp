@@ -5,6 +5,8 @@
 #include <filesystem>
 
 #include "assay/harness/installation.h"
+#include "assay/harness/peers/peers.h"
+#include "assay/harness/run/diagnosis.h"
 #include "assay/harness/supervision/command.h"
 #include "assay/results/json.h"
 #include "assay/runtime/program/recipe_options.h"
@@ -40,12 +42,17 @@ std::string run_command_for(const RunRecord& run, const CellRecord& cell) {
   const auto detail = nlohmann::json::parse(run.detail, nullptr, false);
   const auto line = detail.find("command");
   return (line != detail.end() && line->is_string() ? line->get<std::string>() : run_line(run.matrix)) +
-         flag("--filter", exactly(cell.name));
+         flag("--device", diagnosis_of(cell).device) + flag("--filter", exactly(cell.name));
 }
 
 std::string export_command_for(const CellRecord& record) {
-  const Cell cell{.settings = record.settings};
-  if (!cell.has_model() || cell.settings.contains("worker")) return "";
+  Cell cell{.settings = record.settings};
+  if (!cell.has_model() || cell.settings.contains("worker") || peer_of_program(cell)) return "";
+  if (is_peer_cell(cell)) {
+    const std::optional<Settings> own = own_export_settings(cell);
+    if (!own) return "";
+    for (const auto& [key, value] : *own) cell.settings[key] = value;
+  }
 
   constexpr std::pair<const char*, const char*> flags[] = {
       {"model", "--checkpoint"},    {"backend", "--backend"}, {"qmode", "-qmode"},

@@ -101,6 +101,28 @@ void print_block_errors(const Diagnosis& diagnosis) {
   print_section(table);
 }
 
+void print_climates(const std::vector<Climate>& climates) {
+  const auto value = [](double number, const char* unit) {
+    return std::isnan(number) ? "" : format_value(number, unit);
+  };
+  Table table({{"After"},
+               {"Temperature", Align::right},
+               {"Clock", Align::right},
+               {"Governor"},
+               {"Battery"},
+               {"Throttled"}});
+  int samples = 0;
+  for (const Climate& climate : climates) {
+    table.add({climate.sustained ? "sustained decode" : fmt::format("sample {}", ++samples),
+               value(climate.celsius, "C"), value(climate.clock_hz / 1e6, "MHz"), climate.governor,
+               value(climate.battery_percent / 100, "ratio") + " " + climate.battery_status,
+               climate.repeated    ? "yes, so repeated"
+               : climate.throttled ? "yes"
+                                   : ""});
+  }
+  print_section(table);
+}
+
 void print_field(std::string_view label, std::string_view value) {
   if (!value.empty()) fmt::print("{:<11}{}\n", label, printable(value));
 }
@@ -117,12 +139,16 @@ void print_cell(const RunRecord& run, const CellRecord& cell) {
   print_field("Run", fmt::format("{} of {}, {} UTC", short_id(run.id), run.matrix, format_time(run.started)));
   print_field("Commit", short_id(run.commit) + (run.uncommitted.empty() ? "" : " with uncommitted changes"));
   print_field("Device", cell.conditions.device);
+  print_field("Emulator", cell.conditions.emulator);
+  print_field("System", cell.conditions.os);
+  print_field("Cores", fmt::to_string(fmt::join(diagnosis.cores, " ")));
   print_field("Resolved", resolved);
   if (!cell.conditions.reference.empty()) {
     print_field("Reference", short_id(cell.conditions.reference) + " " + diagnosis.reference_origin);
   }
   print_measurements(cell);
   print_stages(cell, diagnosis);
+  print_climates(diagnosis.climates);
   print_trace(cell.trace);
   print_block_errors(diagnosis);
 
@@ -141,6 +167,8 @@ Json cell_json(const RunRecord& run, const CellRecord& cell) {
              {"status", to_string(cell.status)},
              {"stage", cell.stage},
              {"message", cell.message},
+             {"device", cell.conditions.device},
+             {"emulator", cell.conditions.emulator},
              {"settings", cell.settings},
              {"metrics", Json::object()},
              {"stages", Json::array()},

@@ -9,6 +9,7 @@
 #include "assay/harness/experiment/finding_json.h"
 #include "assay/harness/supervision/interrupt.h"
 #include "assay/results/json.h"
+#include "assay/runtime/error.h"
 
 namespace assay {
 namespace {
@@ -24,6 +25,8 @@ struct BisectFlags : LabFlags {
 };
 
 BisectOptions options_for(const Lab& lab, const BisectFlags& flags, const Question& question) {
+  if (lab.project().devices().size() > 1)
+    throw InputError("a bisection follows one device; choose it, as with --device {}", lab.device().name);
   if (!flags.metric.empty()) lab.project().check_metrics({flags.metric});
   return {lab.repository().resolve(flags.good), lab.repository().resolve(flags.bad), flags.metric, question,
           flags.restart};
@@ -45,7 +48,7 @@ Json as_json(const BisectResult& result) {
 Exit bisect(const BisectFlags& flags) {
   const InterruptScope interrupts;
   const Question question = flags.question();
-  Lab lab(flags.project, flags.database);
+  Lab lab(flags.project_options(), flags.database);
   const BisectResult result = Bisection(lab, options_for(lab, flags, question)).run();
   fmt::print("{}", flags.json ? json_text(as_json(result), 2) + "\n" : bisect_text(result));
   return result.culprits.size() == 1 ? Exit::success : Exit::inconclusive;
@@ -57,7 +60,7 @@ Exit predicate(const BisectFlags& flags) {
   try {
     const InterruptScope interrupts;
     const Question question = flags.question();
-    Lab lab(flags.project, flags.database);
+    Lab lab(flags.project_options(), flags.database);
     const Commit commit = lab.repository().find("BISECT_HEAD").value_or(lab.repository().resolve("HEAD"));
     const Answer answer = Bisection(lab, options_for(lab, flags, question)).probe(commit);
     return answer == Answer::good ? Exit::success : answer == Answer::bad ? Exit::regression : skip;

@@ -24,10 +24,17 @@ std::vector<Option> LabFlags::options(const std::string& time_flag, std::vector<
        {"--command", &project.commands, "A shell line to time; may be repeated"},
        {"--google-benchmark", &project.google_benchmark,
         "A Google Benchmark binary that the build makes, with any flags"},
+       executor_option(executor),
        {"--db", &database, "The results database"},
        {"--json", &json, "Print JSON"}});
   own.insert(own.end(), shared.begin(), shared.end());
   return own;
+}
+
+ProjectOptions LabFlags::project_options() const {
+  ProjectOptions options = project;
+  options.slurm = names_slurm(executor);
+  return options;
 }
 
 Question LabFlags::question() const {

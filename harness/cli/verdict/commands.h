@@ -21,10 +21,14 @@ struct LabFlags {
   std::string database = "assay.db";
   std::string floor;
   std::string time;
+  std::string executor = "local";
   bool json = false;
 
   /// `own`, then these. `time_flag` names the limit on time.
   std::vector<Option> options(const std::string& time_flag, std::vector<Option> own);
+
+  /// `project`, with the executor.
+  ProjectOptions project_options() const;
 
   /// With the floor, and a deadline that starts now.
   Question question() const;

@@ -43,7 +43,7 @@ Exit gate(const GateFlags& flags) {
   // Opened first, so that a path which cannot be written costs no measuring.
   std::optional<OutputFile> junit;
   if (!flags.junit.empty()) junit.emplace(flags.junit);
-  Lab lab(flags.project, flags.database);
+  Lab lab(flags.project_options(), flags.database);
   lab.project().check_metrics(flags.metrics);
   protect_inputs(flags.junit, {flags.database, flags.project.matrix});
 

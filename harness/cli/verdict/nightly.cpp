@@ -42,7 +42,7 @@ Exit nightly(const NightlyFlags& flags) {
   const InterruptScope interrupts;
   NightlyOptions options = flags.nightly;
   options.question = flags.question();
-  Lab lab(flags.project, flags.database);
+  Lab lab(flags.project_options(), flags.database);
   protect_inputs(flags.report, {flags.database, flags.project.matrix});
   fmt::print(stderr, "Measuring {} as committed\n", lab.repository().resolve(options.head).label());
   const NightlyResult result = run_nightly(lab, options);

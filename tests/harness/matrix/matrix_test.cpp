@@ -142,11 +142,11 @@ TEST(Matrix, RefusesWhatCannotRun) {
 TEST(Matrix, KnowsEveryBuiltinMetric) {
   std::vector<std::string_view> names;
   for (const assay::Metric& metric : builtin_metrics()) names.emplace_back(metric.name);
-  EXPECT_THAT(names, testing::UnorderedElementsAre(perplexity.name, kl.name, top1.name, prefill_tok_s.name,
-                                                   decode_tok_s.name, speculative_tok_s.name, ttft_ms.name,
-                                                   load_ms.name, run_peak_bytes.name, run_anon_bytes.name,
-                                                   device_peak_bytes.name, slowest_shard_ms.name,
-                                                   file_bytes.name, export_ms.name, export_peak_bytes.name));
+  EXPECT_THAT(names, testing::UnorderedElementsAre(
+                         perplexity.name, kl.name, top1.name, prefill_tok_s.name, decode_tok_s.name,
+                         speculative_tok_s.name, sustained_tok_s.name, ttft_ms.name, load_ms.name,
+                         run_peak_bytes.name, run_anon_bytes.name, device_peak_bytes.name,
+                         slowest_shard_ms.name, file_bytes.name, export_ms.name, export_peak_bytes.name));
 }
 
 using LoadMatrix = Isolated;

@@ -40,7 +40,8 @@ class Running : public Isolated {
     Runner runner(instrument, {.directory = scratch.path()});
     Store store(database());
     return run_matrix({"mock", cells}, runner, store, {.matrix = "mock", .commit = commit, .device = "d"},
-                      options);
+                      options)
+        .front();
   }
 
   pid_t run_in_another_process(const std::vector<Cell>& cells) {

@@ -77,6 +77,7 @@ class RealWorker : public Isolated {
 TEST_F(RealWorker, RecordsEveryMetricOfAFloatCell) {
   Cell speculating = model_cell();
   speculating.settings["speculation"] = "lookup";
+  speculating.settings["sustain"] = "1";
   const Evaluation cell = runner.run(speculating);
   ASSERT_EQ(cell.record.status, CellStatus::ok) << cell.record.message;
   for (const Metric& metric : builtin_metrics()) {

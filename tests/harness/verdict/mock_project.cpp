@@ -43,7 +43,8 @@ MockProject::MockProject() {
 Ran MockProject::shell(const std::string& line) const {
   const std::string script = fmt::format(
       "export SCRATCH={} PATH={}:$PATH\n"
-      "export ASSAY_CACHE=$SCRATCH/cache GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 "
+      "export ASSAY_CACHE=$SCRATCH/cache ASSAY_SENSOR_ROOT=$SCRATCH GIT_CONFIG_GLOBAL=/dev/null "
+      "GIT_CONFIG_NOSYSTEM=1 "
       "GITHUB_STEP_SUMMARY=$SCRATCH/summary\n"
       "export GIT_AUTHOR_NAME=Ada GIT_AUTHOR_EMAIL=ada@localhost GIT_COMMITTER_NAME=Ada "
       "GIT_COMMITTER_EMAIL=ada@localhost\n"

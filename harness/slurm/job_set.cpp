@@ -1,0 +1,142 @@
+#include "assay/harness/slurm/job_set.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <algorithm>
+#include <cctype>
+#include <fstream>
+#include <sstream>
+#include <system_error>
+
+#include "assay/harness/installation.h"
+#include "assay/harness/supervision/child.h"
+#include "assay/harness/supervision/command.h"
+#include "assay/harness/supervision/interrupt.h"
+#include "assay/results/table.h"
+#include "assay/runtime/error.h"
+
+namespace assay {
+namespace fs = std::filesystem;
+namespace {
+
+// Outcomes are noticed through files. The queue only tells of jobs that died, which can wait this long.
+constexpr double least_interval_seconds = 2;
+constexpr double most_interval_seconds = 30;
+
+CommandResult slurm(const std::vector<std::string>& command) {
+  constexpr double seconds = 120;
+  return run_command({.command = command, .limits = {.seconds = seconds}});
+}
+
+std::string complaint_of(const CommandResult& result) {
+  return result.log.empty() ? result.ending : last_line(result.log);
+}
+
+std::string licence_of(const DeviceSpec& device) {
+  std::string name = device.name;
+  std::ranges::replace_if(
+      name, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '-' && letter != '.'; },
+      '_');
+  return name;
+}
+
+/// A job is no child of this process, so it takes its own locks.
+std::string job_script(const fs::path& order_file, const std::string& step) {
+  return fmt::format("exec 2>>{}; unset {}; exec {}", shell_word((order_file.parent_path() / "log").string()),
+                     supervised_variable, shell_line({assay_executable(), "job", step, order_file}));
+}
+
+/// The folders of coordinators that were killed and never resumed.
+void remove_abandoned(const fs::path& parent) {
+  const auto long_ago = fs::file_time_type::clock::now() - std::chrono::days(30);
+  for (const fs::directory_entry& folder : fs::directory_iterator(parent)) {
+    std::error_code vanished;
+    if (const auto used = folder.last_write_time(vanished); !vanished && used < long_ago)
+      fs::remove_all(folder, vanished);
+  }
+}
+
+}  // namespace
+
+JobSet::JobSet(const std::string& name) : name_("assay-" + name), folder_(cache_folder() / "slurm" / name) {
+  fs::create_directories(folder_);
+  claim_ = Descriptor(open((folder_ / "lock").c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0600));
+  if (!claim_.is_open()) throw std::system_error(errno, std::generic_category(), folder_.string());
+  if (flock(claim_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    throw InputError("another Assay is already looking after the jobs named {}", name_);
+  fs::last_write_time(folder_, fs::file_time_type::clock::now());
+  remove_abandoned(folder_.parent_path());
+}
+
+JobSet::~JobSet() {
+  const Uninterrupted until_cancelled;
+  try {
+    const CommandResult result = slurm({"scancel", "--name=" + name_});
+    if (!result.succeeded && interval_seconds_ > 0)
+      fmt::print(stderr, "cannot cancel the jobs named {}: {}\n", name_, printable(complaint_of(result)));
+    fs::remove_all(folder_);
+  } catch (
+      const std::exception&) {  // NOLINT(bugprone-empty-catch): a job that is ending may still be writing.
+  }
+}
+
+std::string JobSet::submit(const JobRequest& request) const {
+  std::vector<std::string> command{"sbatch",
+                                   "--parsable",
+                                   "--requeue",
+                                   "--export=ALL",
+                                   "--output=/dev/null",
+                                   "--job-name=" + name_,
+                                   "--comment=" + request.order,
+                                   fmt::format("--mem={}M", (request.memory_bytes >> 20) + 1),
+                                   "--wrap=" + job_script(order_file(request.order), request.step)};
+  if (!request.after.empty()) command.push_back("--dependency=afterany:" + request.after);
+  if (const std::optional<DeviceSpec>& device = request.device) {
+    if (!device->node.empty()) command.push_back("--nodelist=" + device->node);
+    if (device->is_remote()) command.push_back(fmt::format("--licenses={}:1", licence_of(*device)));
+    if (!device->is_remote() && device->emulator.empty()) command.emplace_back("--exclusive");
+  }
+  const Uninterrupted until_submitted;  // Or the job could arrive after its cancellation.
+  const CommandResult result = slurm(command);
+  if (result.succeeded) return result.output.substr(0, result.output.find_first_of(";\n"));
+  if (request.device && result.log.find("Invalid license") != std::string::npos) {
+    throw InputError("Slurm has no licence for {}; add {}:1 to Licenses= in slurm.conf", request.device->name,
+                     licence_of(*request.device));
+  }
+  throw std::runtime_error("Slurm refused a job: " + complaint_of(result));
+}
+
+std::optional<std::set<std::string>> JobSet::live_orders() {
+  if (since_asking_.seconds() < interval_seconds_) return std::nullopt;
+  const CommandResult result = slurm({"squeue", "--noheader", "--all", "--name=" + name_, "--format=%k %r"});
+  if (!result.succeeded && interval_seconds_ == 0)
+    throw std::runtime_error("cannot reach Slurm: " + complaint_of(result));
+  since_asking_ = Stopwatch();
+  interval_seconds_ = std::clamp(2 * interval_seconds_, least_interval_seconds, most_interval_seconds);
+  if (!result.succeeded) {
+    explain_wait(complaint_of(result));
+    return std::nullopt;
+  }
+
+  std::set<std::string> orders;
+  std::istringstream lines(result.output);
+  for (std::string order, reason; lines >> order && std::getline(lines >> std::ws, reason);) {
+    orders.insert(order);
+    if (reason != "None" && reason != "Dependency") explain_wait(reason);
+  }
+  return orders;
+}
+
+void JobSet::explain_wait(const std::string& reason) {
+  if (explained_.insert(reason).second) fmt::print(stderr, "waiting for Slurm: {}\n", printable(reason));
+}
+
+std::string JobSet::last_words() const {
+  std::string last = "they left no log; do the nodes share this machine's cache and build?";
+  std::ifstream log(folder_ / "log");
+  for (std::string line; std::getline(log, line);) last = line;
+  return last;
+}
+
+}  // namespace assay
