@@ -1,33 +1,19 @@
 #!/usr/bin/env bash
 # Builds Debian 13's XNNPACK source package into PREFIX, as static libraries.
 # Debian 12's own XNNPACK predates the dynamically quantized and blockwise kernels.
+# usage: build_xnnpack.sh PREFIX [CMAKE_OPTION...]    (such as a toolchain file)
 set -euo pipefail
 
-prefix=${1:?usage: build_xnnpack.sh PREFIX}
+prefix=${1:?usage: build_xnnpack.sh PREFIX [CMAKE_OPTION...]}
+options=("${@:2}")
 [[ -e $prefix/complete ]] && exit 0
 
-# shellcheck disable=SC2016  # apt expands these, not the shell.
-mirror=$(apt-get indextargets --format '$(ORIGIN) $(LABEL) $(REPO_URI)' |
-  awk '$1 == "Debian" && $2 == "Debian" && !seen++ {print $3}')
-if [[ -z $mirror ]]; then
-  echo "apt knows no Debian mirror; run apt-get update, or set ASSAY_XNNPACK_ROOT" >&2
-  exit 1
-fi
-
+scripts=$(cd "$(dirname "$0")" && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 chmod 755 "$work"
 cd "$work"
-
-# A private list and state folder leave the machine's own apt configuration alone.
-mkdir -p lists/partial cache parts
-echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >sources.list
-private_apt() {
-  apt-get -qq -o Dir::Etc::SourceList="$work/sources.list" -o Dir::Etc::SourceParts="$work/parts" \
-    -o Dir::State::Lists="$work/lists" -o Dir::Cache="$work/cache" -o APT::Sandbox::User="$(id -un)" "$@"
-}
-private_apt update
-private_apt source xnnpack cpuinfo pthreadpool fxdiv >/dev/null
+"$scripts/trixie_apt.sh" "$work" deb-src source xnnpack cpuinfo pthreadpool fxdiv >/dev/null
 
 build() {
   local name=$1
@@ -35,7 +21,8 @@ build() {
   cmake -S "$name"-*/ -B "build_$name" -G Ninja -Wno-dev --log-level=ERROR -DCMAKE_BUILD_TYPE=Release \
     -DCMAKE_INSTALL_PREFIX="$prefix" -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_PREFIX_PATH="$prefix" \
     -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DBUILD_SHARED_LIBS=OFF \
-    --no-warn-unused-cli -DCMAKE_C_FLAGS="-w -Wno-incompatible-pointer-types" -DCMAKE_CXX_FLAGS=-w "$@"
+    --no-warn-unused-cli -DCMAKE_C_FLAGS="-w -Wno-incompatible-pointer-types" -DCMAKE_CXX_FLAGS=-w \
+    "${options[@]}" "$@"
   cmake --build "build_$name"
   cmake --install "build_$name" >/dev/null
 }
