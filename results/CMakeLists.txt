@@ -10,7 +10,7 @@ set(page ${CMAKE_CURRENT_SOURCE_DIR}/report/page)
 assay_embed(page_body ${page}/body.html)
 assay_embed(page_style ${page}/style.css)
 assay_embed(chart_library ${CHART_JS})
-foreach(script model elements problems heat_map charts main)
+foreach(script model elements problems heat_map charts devices main)
   assay_embed(${script}_script ${page}/${script}.js)
 endforeach()
 file(CONFIGURE OUTPUT page_files.cpp @ONLY

@@ -14,6 +14,7 @@ std::string_view elements_script();
 std::string_view problems_script();
 std::string_view heat_map_script();
 std::string_view charts_script();
+std::string_view devices_script();
 std::string_view main_script();
 
 }  // namespace assay

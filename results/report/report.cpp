@@ -9,6 +9,7 @@
 #include <bit>
 
 #include "assay/results/history/changes.h"
+#include "assay/results/history/compare.h"
 #include "assay/results/json.h"
 #include "assay/results/report/page_files.h"
 #include "assay/results/store/triage.h"
@@ -40,9 +41,13 @@ json run_data(const RunRecord& run) {
 }
 
 json metric_data(const Metric& metric) {
-  return {{"name", metric.name},   {"title", metric.title.empty() ? metric.name : metric.title},
-          {"unit", metric.unit},   {"higher", metric.better == Better::higher},
-          {"floor", metric.floor}, {"absoluteFloor", metric.absolute_floor}};
+  return {{"name", metric.name},
+          {"title", metric.title.empty() ? metric.name : metric.title},
+          {"unit", metric.unit},
+          {"higher", metric.better == Better::higher},
+          {"floor", metric.floor},
+          {"absoluteFloor", metric.absolute_floor},
+          {"timed", is_emulated_timing(metric, {.emulator = "any"})}};
 }
 
 /// `breaks` are the entries whose conditions are unlike those before, with the reason.
@@ -74,14 +79,12 @@ json cell_data(const History& history, const CellHistory& cell) {
     if (i > 0 && cell.entries[i].status == cell.entries[i - 1].status) continue;
     statuses.push_back({{"entry", i}, {"status", to_string(cell.entries[i].status)}});
   }
-  json data{{"name", cell.name},
-            {"settings", cell.settings},
-            {"device", cell.device},
-            {"stage", cell.stage},
-            {"message", cell.message},
-            {"runs", packed(runs)},
-            {"statuses", std::move(statuses)},
-            {"series", json::array()}};
+  json data{
+      {"name", cell.name},      {"settings", cell.settings},
+      {"device", cell.device},  {"emulator", history.conditions[cell.entries.back().conditions].emulator},
+      {"stage", cell.stage},    {"message", cell.message},
+      {"runs", packed(runs)},   {"statuses", std::move(statuses)},
+      {"series", json::array()}};
   for (const MetricHistory& series : cell.series)
     data["series"].push_back(series_data(history, cell, series));
   return data;
@@ -110,6 +113,30 @@ json alert_data(const Alert& alert) {
           {"subject", alert.culprit_subject}};
 }
 
+json device_data(const StoredComparison& comparison, const HistoryFilter& filter) {
+  const auto is_hidden = [&](const std::string& cell) { return filter.cell && !filter.cell(cell); };
+  json rows = json::array();
+  for (const auto& [cell, metric, before, after, interval, basis, verdict, note] : comparison.differences) {
+    if (is_hidden(cell)) continue;
+    const auto [low, high] = interval.value_or(ChangeInterval{NAN, NAN});
+    rows.push_back({{"cell", cell},
+                    {"metric", metric.name},
+                    {"before", before},
+                    {"after", after},
+                    {"low", low},
+                    {"high", high},
+                    {"verdict", verdict},
+                    {"note", note}});
+  }
+  std::vector<std::string> differing = comparison.accuracy_differs();
+  std::erase_if(differing, is_hidden);
+  return {{"first", comparison.device_a},
+          {"device", comparison.device_b},
+          {"rows", std::move(rows)},
+          {"accuracyDiffers", differing},
+          {"notes", comparison.notes}};
+}
+
 bool matches(const HistoryFilter& filter, const Alert& alert) {
   return (filter.device.empty() || filter.device == alert.device) &&
          (!filter.cell || filter.cell(alert.cell)) &&
@@ -118,7 +145,7 @@ bool matches(const HistoryFilter& filter, const Alert& alert) {
 
 json page_data(const Store& store, const HistoryFilter& filter) {
   json data{{"written", unix_now()}};
-  for (const char* list : {"runs", "metrics", "cells", "changes", "alerts", "baselines"})
+  for (const char* list : {"runs", "metrics", "cells", "changes", "alerts", "baselines", "devices"})
     data[list] = json::array();
   History history;
   store.snapshot([&] {
@@ -127,6 +154,8 @@ json page_data(const Store& store, const HistoryFilter& filter) {
       if (matches(filter, alert)) data["alerts"].push_back(alert_data(alert));
     }
     for (const Baseline& baseline : baselines(store)) data["baselines"].push_back(baseline.run_id);
+    for (const StoredComparison& each : compare_devices(store, history))
+      data["devices"].push_back(device_data(each, filter));
   });
   for (const RunRecord& run : history.runs) data["runs"].push_back(run_data(run));
   for (const Metric& metric : history.metrics) data["metrics"].push_back(metric_data(metric));
@@ -175,8 +204,8 @@ std::string commit_link_prefix(std::string_view repository) {
 }
 
 std::string report_html(const Store& store, const HistoryFilter& filter) {
-  const std::array scripts{model_script(),    elements_script(), problems_script(),
-                           heat_map_script(), charts_script(),   main_script()};
+  const std::array scripts{model_script(),  elements_script(), problems_script(), heat_map_script(),
+                           charts_script(), devices_script(),  main_script()};
   return fmt::format(R"html(<!DOCTYPE html>
 <html lang="en">
 <head>

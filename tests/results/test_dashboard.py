@@ -172,3 +172,21 @@ def test_a_first_run_is_drawn(dashboard):
 
 def test_says_when_there_is_nothing(dashboard):
     expect(dashboard("", "--matrix", "other").locator("h1")).to_have_text("No results yet")
+
+
+def test_devices_stand_side_by_side_and_an_emulator_is_labelled(dashboard):
+    page = dashboard(
+        """INSERT INTO conditions (id, device, os, threads, text, method, reference, emulator)
+             VALUES (101, 'phone', '', 0, '', '', '', ''), (102, 'qemu', '', 0, '', '', '', 'qemu-aarch64');
+           INSERT INTO results
+             SELECT results.id + 1000 * conditions.id, run, cell, conditions.id, status, name, '', '', ''
+             FROM results, conditions WHERE conditions.id > 100;
+           INSERT INTO readings SELECT result + 1000 * conditions.id, metric, value / 2
+             FROM readings, conditions WHERE conditions.id > 100;"""
+    )
+    row = page.locator("#device-table tr", has_text="tiny/4w")
+    expect(row.locator("td").nth(1)).to_contain_text("0.500× (0.4")
+    expect(row.locator("td").nth(2)).to_contain_text("emulated")
+    expect(page.locator("#device-remarks")).to_contain_text("Accuracy differs between imported and phone")
+    page.select_option("#device", "qemu")
+    expect(page.locator("#heat-map .tile", has_text="emulated")).to_have_count(3)

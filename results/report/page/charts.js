@@ -91,7 +91,8 @@ function historyChart(cell, series) {
       } } },
     },
   };
-  return { title: metric.title, note: `${formatValue(level, metric.unit)} · ${metric.higher ? "higher" : "lower"} is better`, config };
+  const remark = emulatorOf(cell, series.metric) ? `emulated by ${cell.emulator}` : `${metric.higher ? "higher" : "lower"} is better`;
+  return { title: metric.title, note: `${formatValue(level, metric.unit)} · ${remark}`, config };
 }
 
 /** A cell's change points, changes of status and breaks in its conditions, the newest first. */
@@ -136,6 +137,7 @@ function tradeOffChart(shown, accuracy, cost) {
   // A float cell's KL is about 0, which has no place on a log axis.
   const lowest = metrics[accuracy].absoluteFloor / 10;
   const points = shown
+    .filter((cell) => !emulatorOf(cell, cost))
     .map((cell) => ({ x: latestValue(cell, cost), y: Math.max(lowest, latestValue(cell, accuracy)), cell }))
     .filter(({ x, y }) => Number.isFinite(x) && Number.isFinite(y));
   if (points.length === 0) return null;

@@ -34,7 +34,7 @@ function layOut(shown, chosen) {
 /** From a metric to a function that places a value between its best (0) and its worst (1), on a log scale. */
 function valueScales(tiles) {
   return new Map([...groupBy(tiles, (tile) => tile.metric)].map(([metric, group]) => {
-    const values = group.map(({ cell }) => latestValue(cell, metric)).filter(Number.isFinite).sort((a, b) => a - b);
+    const values = group.filter(({ cell }) => !emulatorOf(cell, metric)).map(({ cell }) => latestValue(cell, metric)).filter(Number.isFinite).sort((a, b) => a - b);
     // A float cell's KL of almost 0 would otherwise take up the whole scale.
     const least = Math.max(values[0], values.at(-1) / 1e4);
     const position = values[0] >= 0 && least > 0 ? (value) => Math.log(Math.max(value, least)) : (value) => value;
@@ -52,6 +52,7 @@ const tinted = (colour, share) => `--tint: var(--${colour}); --strength: ${Math.
 function shade({ cell, metric: index }, colouring, scale) {
   const metric = metrics[index];
   const value = latestValue(cell, index);
+  if (emulatorOf(cell, index)) return { text: "emulated", style: "" };
   if (colouring === "value") {
     const badness = Number.isFinite(value) ? scale(value) : 1;
     return { text: formatValue(value, isScaled(metric.unit) ? metric.unit : "", metric.unit ? 3 : 4), style: Number.isNaN(badness) ? "" : tinted("accent", 1 - badness) };
@@ -73,7 +74,7 @@ function tileLink(tile, colouring, scale, flagged) {
   const measured = !Number.isNaN(value);
   const { text, style } = measured ? shade(tile, colouring, scale) : { text: status === "ok" ? "·" : formatStatus(status), style: "" };
   const lines = [cell.name, measured && `${metrics[metric].title}: ${formatValue(value, metrics[metric].unit)}`,
-    status !== "ok" && `${formatStatus(status)}: ${cell.message}`];
+    cell.emulator && `Emulated by ${cell.emulator}`, status !== "ok" && `${formatStatus(status)}: ${cell.message}`];
   const link = element("a", { class: "tile", href: cellAddress(cell), style, title: lines.filter(Boolean).join("\n") }, text);
   if (!measured) link.classList.add(isFailure(status) ? "failed" : "empty");
   else if (isFailure(status) || flagged.has(problemKey(cell.name, metrics[metric].name))) link.classList.add("flagged");

@@ -82,6 +82,7 @@ function start() {
   // A second click on the same link changes no address, but should still lead to the history.
   addEventListener("click", ({ target }) => target.closest("a")?.hash === location.hash && followAddress());
   drawDevice();
+  showDevices();
   followAddress();
 }
 

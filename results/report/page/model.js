@@ -35,6 +35,8 @@ const seriesOf = (cell, metric) => cell.series.find((series) => series.metric ==
 const metricNamed = (name) => metrics.findIndex((metric) => metric.name === name);
 const statusOf = (cell) => cell.statuses.at(-1).status;
 const isFailure = (status) => status !== "ok" && status !== "skipped";
+/** What stood in for the hardware, if this metric is one of the cell's timings. */
+const emulatorOf = (cell, metric) => (metrics[metric]?.timed ? cell.emulator : "");
 const lastRunOf = (cell) => runs[runsOf(cell).at(-1)];
 
 function latestValue(cell, metric) {
@@ -45,7 +47,7 @@ function latestValue(cell, metric) {
 /** The value in the run before, or in the baseline; NaN when there is none, or it is unlike the latest. */
 function earlierValue(cell, metric, against) {
   const series = seriesOf(cell, metric);
-  if (!series) return NaN;
+  if (!series || emulatorOf(cell, metric)) return NaN;
   const values = valuesOf(series);
   const entry = against === "baseline"
     ? runsOf(cell).findLastIndex((run) => baselineRuns.has(run))
