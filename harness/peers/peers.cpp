@@ -43,11 +43,6 @@ fs::path python_for(const Cell& cell) {
   return fs::exists(installed) ? installed : "python3";
 }
 
-std::string last_line(std::string text) {
-  while (text.ends_with('\n')) text.pop_back();
-  return text.substr(text.rfind('\n') + 1);
-}
-
 }  // namespace
 
 bool is_peer_cell(const Cell& cell) {
