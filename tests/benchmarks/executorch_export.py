@@ -60,7 +60,7 @@ def cost(folder: Path) -> tuple[float, float]:
 class Comparison(Bench):
     def __init__(self, name: str, options: argparse.Namespace) -> None:
         super().__init__(MODELS.get(name, name), [Side(side, [], {}) for side in (THEIRS, OURS)], options)
-        self.existing = options.theirs / name if options.theirs else None
+        self.existing: Path | None = options.theirs / name if options.theirs else None
 
     def theirs(self) -> Path:
         if self.existing:
