@@ -1,4 +1,6 @@
 // Static activations: the transforms, the observers, and the quantize steps that a program gets.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
 
