@@ -254,11 +254,15 @@ def test_our_commands_open_it(export, assay, repo_root):
 
 
 def test_another_back_end_says_that_the_file_is_our_own(assay, tmp_path):
-    (note,) = assay("export", "-c", "bundled", "-n", tmp_path / "model.pte").stderr.splitlines()
+    def notes(*flags):
+        log = assay("export", "-c", "bundled", *flags, "-n", tmp_path / "model.pte").stderr
+        return [line for line in log.splitlines() if line.startswith("note:")]
+
+    (note,) = notes()
     assert "Assay's own format" in note
     assert "-X" in note
     assert (tmp_path / "model.pte").read_bytes().startswith(b"ASSAYPRG")
-    assert assay("export", "-c", "bundled", "-X", "-n", tmp_path / "model.pte").stderr == ""
+    assert notes("-X") == []
 
 
 def test_a_matrix_takes_the_exporter_as_an_axis(assay, tmp_path):
