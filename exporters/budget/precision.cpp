@@ -28,7 +28,7 @@ std::optional<Scheme> linear_scheme_for(const Recipe& recipe, Precision precisio
     Recipe other = recipe;
     other.qmode = name;
     other.group_size = precision.group;
-    const Scheme scheme = other.linear_scheme();
+    Scheme scheme = other.linear_scheme();
     const bool is_akin = other.static_bits() == recipe.static_bits() &&
                          (scheme.activation_bits == usual.activation_bits || !scheme.quantized());
     if (is_akin && scheme.bits == precision.bits && scheme.group == precision.group && is_supported(other))
