@@ -68,7 +68,9 @@ void log_problems(ggml_log_level level, const char* text, void* /*data*/) {
 }
 
 /// Shows the observer the input of each layer's products, which are those that llama-imatrix collects.
-bool watch(ggml_tensor* result, bool only_asking, void* /*data*/) {
+/// The fork answers in an int.
+template <class Answer>
+Answer watch(ggml_tensor* result, bool only_asking, void* /*data*/) {
   if (only_asking)
     return result->op == GGML_OP_MUL_MAT && std::string_view(result->src[0]->name).starts_with("blk.");
   const ggml_tensor* input = result->src[1];
