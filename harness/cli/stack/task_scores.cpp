@@ -60,8 +60,8 @@ DocumentScores TaskScorer::score_documents(std::span<const Document> documents, 
       end = std::min(first + window, tokens.size());
       scores.loss += loss_of_last(std::span(tokens).first(end).last(std::min<std::size_t>(window + 1, end)),
                                   end - first);
-      if (progress_)
-        progress_("scoring", static_cast<double>(scores.bytes + bytes * end / tokens.size()) / all_bytes);
+      const std::size_t bytes_done = scores.bytes + bytes * end / tokens.size();
+      if (progress_) progress_("scoring", static_cast<double>(bytes_done) / all_bytes);
     }
     scores.tokens += tokens.size() - 1;
     scores.words += count_words(counted_text(document));
