@@ -152,7 +152,7 @@ TEST_F(CoreMl, ItReplacesNothingElse) {
                                             {"extension", "would lose Manifest.json"},
                                             {"file.mlpackage", "a file is there"},
                                             {"missing/model.mlpackage", "cannot write"}}) {
-    EXPECT_THAT(refusal([&, place = folder_ / name] { write(place); }), HasSubstr(cause));
+    EXPECT_THAT(refusal([&] { write(folder_ / name); }), HasSubstr(cause));
   }
   EXPECT_TRUE(tree_of(folder_.path()) == before);
 }
