@@ -1,4 +1,5 @@
-// A real model on both fast back ends, sized to take under ten minutes on two cores.
+// A real model on both fast CPU back ends, and a few cells of every other. It is sized to take about ten
+// minutes on two cores.
 
 #include <assay/matrix.h>
 
@@ -34,6 +35,17 @@ int main() {
                                 .expect_where([](const Cell& c) { return c.group_size == 32; }, kl <= 0.28)
                                 .expect(kl <= 0.36, perplexity <= 21);
   const Table ours = base.backends({native}).dtypes({fp16});
+
+  // Where these are emulated, a real model would take minutes a cell.
+  const Table small = Table{}
+                          .models({"bundled"})
+                          .workloads({{.prompt = 32, .generate = 8, .windows = 4, .window = 96}})
+                          .memory_cap(2_GiB)
+                          .deadline_seconds(300);
+  const Table tiny = small.workloads({{.prompt = 0, .windows = 1, .window = 32, .steps = 2}});
+  const Table gpu = small.backends({vulkan});
+  const Table npu = tiny.backends({qnn}).kv_modes({kv::hybrid}).axis("weight_sharing", {"off"});
+  const Table apple = tiny.backends({coreml}).dtypes({fp16});
 
   print({
       // The main grid.
@@ -71,6 +83,19 @@ int main() {
       ours.qmodes({torchao_8da(6)}).expect(kl <= 0.025),
       ours.qmodes({q4w, torchao_fpa(4)}).group_sizes({64}).expect(kl <= 0.3),
       ours.qmodes({q8da4w}).speculations({prompt_lookup}).expect(kl <= 0.25),
+
+      // The other targets. Each is skipped where it is not installed.
+      gpu.qmodes({torchao_fpa(4)})
+          .kv_modes({kv::cache, kv::int8})
+          .dtypes({fp16})
+          .expect(kl <= 0.012, device_peak_bytes <= 8_MiB),
+      gpu.qmodes({int8}).expect(kl <= 3e-4),
+      npu.qmodes({q16a8w}).expect(kl <= 0.002),
+      npu.qmodes({q16a4w_block, q16a4w, q8a8w}).expect(kl <= 0.03),
+      apple.expect(kl <= 1e-4),
+      apple.qmodes({q8a8w, q8a4w, q4w}).expect(kl <= 0.04),
+      small.backends({executorch}).exporters({assay_export}).qmodes({q8da4w}).expect(kl <= 0.03),
+      small.backends({llama_cpp}).qmodes({q8da4w}).expect(kl <= 0.03),
 
       // Export must stream. This checkpoint is 2.3 GiB, five times the cap.
       Table{}

@@ -14,6 +14,7 @@ int main() {
 
   print({
       four_bits.backends({native, xnnpack, executorch}).embeddings({{8, per_row}}),
+      four_bits.backends({executorch}).exporters({assay_export}).embeddings({{8, per_row}}),
       four_bits.backends({llama_cpp}),
   });
 }
