@@ -84,6 +84,13 @@ int main() {
       ours.qmodes({q4w, torchao_fpa(4)}).group_sizes({64}).expect(kl <= 0.3),
       ours.qmodes({q8da4w}).speculations({prompt_lookup}).expect(kl <= 0.25),
 
+      // Calibration: GPTQ, a size target, and each static recipe.
+      ours.qmodes({q8da4w}).calibration_tokens({1024}).expect(kl <= 0.12),
+      small.backends({native}).qmodes({q8da4nl}).target_bits({4.5}).expect(kl <= 0.02),
+      small.backends({native}).qmodes({q16a8w}).expect(kl <= 0.003),
+      small.backends({native}).qmodes({q8a8w, q16a4w_block}).expect(kl <= 0.015),
+      small.backends({native}).qmodes({q16a4w, q8a4w}).expect(kl <= 0.04),
+
       // The other targets. Each is skipped where it is not installed.
       gpu.qmodes({torchao_fpa(4)})
           .kv_modes({kv::cache, kv::int8})
