@@ -212,6 +212,7 @@ TEST(GptqStages, LinearsThatShareAnInputShareAStageWithOrWithoutQuantizeSteps) {
     const Program program(model.program({{"qmode", qmode}}));
     std::vector<std::pair<std::size_t, bool>> found;
     const std::vector<GptqStage> stages = gptq_stages(program.graph());
+    found.reserve(stages.size());
     for (const GptqStage& stage : stages)
       found.emplace_back(stage.linears.size(), stage.residual.has_value());
     EXPECT_THAT(found,

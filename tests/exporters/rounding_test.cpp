@@ -156,8 +156,10 @@ TEST(Rounding, ImportanceMovesTheErrorToQuietChannels) {
 
 TEST(Rounding, SteppedScalesAreWholeSixteenthsOfTheRowsLargest) {
   std::vector<float> weights = gaussian(16 * 300, 1, 0.02F);
-  for (std::size_t i = 0; i < weights.size(); ++i)
-    weights[i] *= static_cast<float>(i % 300 / 32 % 5 * (i / 300));
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    const std::size_t loudness = i % 300 / 32 % 5 * (i / 300);
+    weights[i] *= static_cast<float>(loudness);
+  }
   for (const Algorithm algorithm : {Algorithm::rtn, Algorithm::hqq, Algorithm::search}) {
     for (const DType type : {DType::fp32, DType::fp16, DType::bf16}) {
       const Scheme scheme{.bits = 4, .group = 32, .float_type = type, .scale_steps = 16};
