@@ -73,12 +73,12 @@ JobSet::~JobSet() {
   const Uninterrupted until_cancelled;
   try {
     const CommandResult result = slurm({"scancel", "--name=" + name_});
-    if (!result.succeeded && interval_seconds_ > 0)
-      fmt::print(stderr, "cannot cancel the jobs named {}: {}\n", name_, printable(complaint_of(result)));
-    fs::remove_all(folder_);
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): a job that is ending may still be writing.
+    if (!result.succeeded && interval_seconds_ > 0) throw std::runtime_error(complaint_of(result));
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "cannot cancel the jobs named {}: {}\n", name_, printable(error.what()));
   }
+  std::error_code still_written;  // By a job that is ending. What is left counts as abandoned in time.
+  fs::remove_all(folder_, still_written);
 }
 
 std::string JobSet::submit(const JobRequest& request) const {

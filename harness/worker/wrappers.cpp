@@ -122,7 +122,7 @@ Numbers run_benchmark(const std::string& line, const std::string& name) {
 nlohmann::json observer_statistics(std::FILE* output) {
   constexpr std::string_view label = "PyTorchObserver ";
   std::string text;
-  std::rewind(output);
+  std::fseek(output, 0, SEEK_SET);
   for (int character = 0; (character = std::fgetc(output)) != EOF;) text += static_cast<char>(character);
   const std::size_t found = text.rfind(label);
   if (found == std::string::npos) throw std::runtime_error("llama_main printed no PyTorchObserver line");
