@@ -93,6 +93,16 @@ def test_an_existing_4_bit_file_is_a_model(backend, name, worker, run, model, tm
     assert scored["values"]["file_bytes"] == size == (tmp_path / name).stat().st_size
 
 
+def test_a_calibrated_llama_cpp_cell_has_an_importance_matrix_of_its_own(worker, run, model):
+    worker("llama.cpp")
+    table = f'.models({{"{model}"}}).qmodes({{q8da4w}})'
+    ours, plain, weighed = run(
+        table + ".backends({native}).calibration_tokens({1024})",
+        table + ".backends({llama_cpp}).calibration_tokens({0, 1024})",
+    )
+    assert ours["values"]["kl"] < weighed["values"]["kl"] < 0.9 * plain["values"]["kl"]
+
+
 def test_a_copied_build_is_the_one_that_runs(worker, run, assay, tmp_path):
     worker("llama.cpp")
     copy = tmp_path / "my llama"
