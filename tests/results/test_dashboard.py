@@ -142,8 +142,8 @@ def test_axes_become_columns_and_colour_can_follow_the_baseline(dashboard):
 
 
 def test_the_frontier_leaves_out_a_beaten_cell(dashboard):
-    cells, frontier = chart(dashboard(), "#trade-offs [aria-label='File size']")
-    assert len(cells) == 3
+    *families, frontier = chart(dashboard(), "#trade-offs [aria-label='File size']")
+    assert sum(map(len, families)) == 3
     assert [size for size, _ in frontier] == [2e6, 4e6]
 
 

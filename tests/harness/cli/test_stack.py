@@ -132,7 +132,7 @@ def test_export_says_what_it_calibrates_on(assay, result, repo_root, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--coreml", "--coreml is not supported"),
+        ("--mlx", "--mlx is not supported"),
         ("--calibration_tasks hellaswag", "wikitext"),
         ("-lora 16", "-lora is not supported"),
         ("--model phi_4_mini", "phi_4_mini"),
