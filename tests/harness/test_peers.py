@@ -185,7 +185,7 @@ def test_an_absent_peer_is_skipped_with_the_way_to_add_it(assay, tmp_path):
     arguments = "run", "peers", "--model", "bundled", "--filter", "llama.cpp|executorch", "--json"
     cells = json.loads(assay(*arguments, env=nothing).stdout)["cells"]
     backends = json.loads(assay("doctor", "--json", env=nothing).stdout)["backends"]
-    for name, cell in zip(("executorch", "llama.cpp"), cells, strict=True):
+    for name, cell in zip(("executorch", "executorch", "llama.cpp"), cells, strict=True):
         assert cell["status"] == "skipped"
         assert f"scripts/install_peer.sh {name}" in cell["message"]
         assert backends[name] == {"available": False, "reason": cell["message"]}
@@ -199,6 +199,7 @@ def test_the_benchmark_compares_every_row_and_resumes(worker, repo_root, build_d
     environment = os.environ | {"ASSAY_CACHE": str(tmp_path / "cache")}
     first, second = (subprocess.check_output(command, env=environment) for _ in range(2))
     rows = json.loads(first)["samples"][str(model)]
+    assert list(rows.pop("bandwidth")) == ["native"]
     assert [list(samples) for samples in rows.values()] == [["native", "llama.cpp"]] * 7
     assert all(0 < kl < 0.2 for (kl,) in rows["kl"].values())
     assert len(rows["depth"]["llama.cpp"]) == 2
