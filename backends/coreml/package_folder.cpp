@@ -92,6 +92,12 @@ void PackageFolder::assemble(std::string_view model) {
   fs::rename(loose_weights_, draft / weights_path);
 }
 
+std::uint64_t PackageFolder::size_of(const fs::path& path) {
+  std::uint64_t bytes = 0;
+  for (const fs::path& file : files_of(path)) bytes += InputFile(file).size();
+  return bytes;
+}
+
 void PackageFolder::commit(std::string_view model) {
   const fs::path earlier = workshop_ / "earlier";
   std::error_code ignored;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,9 @@ class PackageFolder {
 
   /// The files that make up a package at that place.
   static std::vector<std::filesystem::path> files_of(const std::filesystem::path& path);
+
+  /// Their total size. Throws InputError when one is missing.
+  static std::uint64_t size_of(const std::filesystem::path& path);
 
   const OutputFile& weights() const { return weights_; }
   void commit(std::string_view model);

@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <set>
 
 #include "assay/backends/coreml/coreml.h"
 #include "assay/harness/installation.h"
 #include "assay/harness/supervision/command.h"
 #include "assay/runtime/hash.h"
+#include "assay/runtime/platform/cache_folder.h"
 #include "assay/runtime/platform/cpu.h"
 
 namespace assay {
@@ -24,13 +24,9 @@ std::string installer_for(const Cell& cell) {
   return is_coreml(cell) ? "scripts/install_coreml.sh" : "scripts/install_peer.sh " + cell.setting("backend");
 }
 
-/// Where the installer puts it. It is no cache that may be emptied, so it ignores ASSAY_CACHE.
 fs::path installed_python(const Cell& cell) {
-  const fs::path python = fs::path("assay") / (is_coreml(cell) ? "coreml" : "venv") / "bin/python";
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  if (cache != nullptr && *cache != '\0') return fs::path(cache) / python;
-  return home != nullptr ? fs::path(home) / ".cache" / python : fs::path();
+  const fs::path tools = tools_folder();
+  return tools.empty() ? tools : tools / (is_coreml(cell) ? "coreml" : "venv") / "bin/python";
 }
 
 /// A build is a Python environment, except one of llama.cpp, which needs Python only for its converter.

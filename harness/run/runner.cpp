@@ -59,10 +59,8 @@ Evaluation adopt_program(const fs::path& program, Evaluation evaluation) {
   evaluation.folder = std::make_shared<ScratchFolder>();
   evaluation.program = evaluation.folder->path() / "program";
   fs::create_symlink(fs::absolute(program), evaluation.program);
-  std::uint64_t bytes = 0;
-  for (const fs::path& file :
-       fs::is_directory(program) ? PackageFolder::files_of(program) : std::vector{program})
-    bytes += InputFile(file).size();
+  const std::uint64_t bytes =
+      fs::is_directory(program) ? PackageFolder::size_of(program) : InputFile(program).size();
   evaluation.record.measurements.push_back({metric_named("file_bytes"), static_cast<double>(bytes)});
   return evaluation;
 }

@@ -93,9 +93,7 @@ void print_summary(const Program& program) {
 
 Exit inspect_package(const InspectFlags& flags) {
   const Settings metadata = coreml_metadata(flags.path);
-  std::uint64_t bytes = 0;
-  for (const std::filesystem::path& file : PackageFolder::files_of(flags.path))
-    bytes += InputFile(file).size();
+  const std::uint64_t bytes = PackageFolder::size_of(flags.path);
   if (flags.json) {
     print_json({{"path", flags.path}, {"file_bytes", bytes}, {"metadata", metadata}});
   } else {
