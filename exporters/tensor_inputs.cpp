@@ -1,8 +1,8 @@
 #include "assay/exporters/tensor_inputs.h"
 
 #include <algorithm>
-#include <cmath>
 
+#include "assay/exporters/model/rope_pair.h"
 #include "assay/exporters/quantization/stand_ins.h"
 
 namespace assay {
@@ -21,8 +21,7 @@ std::vector<float> cache_scales(const Calibration& calibration, const Node& sour
     if (source.op == Op::rope) {
       // Later positions turn a pair further than calibration saw, so each channel gets the pair's whole
       // reach.
-      const std::size_t dim = source.head_dim;
-      range = std::hypot(largest[i], largest[i / dim * dim + (i + dim / 2) % dim]);
+      range = rope_pair_reach(largest, i, source.head_dim);
     }
     scales[i] = std::max(range, 1e-6F) / 127;
   }

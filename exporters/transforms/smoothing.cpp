@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "assay/exporters/model/neighbours.h"
+#include "assay/exporters/model/rope_pair.h"
 #include "assay/exporters/transforms/transforms.h"
 
 namespace assay {
@@ -124,8 +125,7 @@ Channels pair_peaks(const Calibration& calibration, const Node& rope) {
   const Channels& peaks = peaks_of(calibration, rope);
   const std::size_t dim = rope.head_dim;
   Channels pairs(peaks.size());
-  for (std::size_t i = 0; i < peaks.size(); ++i)
-    pairs[i] = std::hypot(peaks[i], peaks[i / dim * dim + (i + dim / 2) % dim]);
+  for (std::size_t i = 0; i < peaks.size(); ++i) pairs[i] = rope_pair_reach(peaks, i, dim);
   return pairs;
 }
 
