@@ -1,7 +1,7 @@
 #include "assay/backends/backends.h"
 
 #include <algorithm>
-#include <array>
+#include <vector>
 
 #include "assay/backends/coreml/coreml.h"
 #include "assay/backends/native/native.h"
@@ -13,13 +13,24 @@
 #include "assay/runtime/platform/cpu.h"
 
 namespace assay {
+namespace {
 
-std::span<const Backend> backends() {
+std::vector<Backend>& registry() {
   // In the order of preference. `portable` runs everything, so those after it are never the default.
-  static const std::array list{
+  static std::vector list{
       native_backend, xnnpack_backend, portable_backend, vulkan_backend, qnn_backend, coreml_backend,
   };
   return list;
+}
+
+}  // namespace
+
+std::span<const Backend> backends() { return registry(); }
+
+void add_backend(const Backend& backend) {
+  if (std::ranges::count(registry(), backend.name, &Backend::name) > 0)
+    throw InputError("there is already a back end named '{}'", backend.name);
+  registry().push_back(backend);
 }
 
 const Backend& find_backend(std::string_view name) {
@@ -49,17 +60,6 @@ Session open_session(const std::filesystem::path& program, int threads) {
     throw InputError("{}: cannot run on {}: {}", program.string(), backend.name, *reason);
   }
   return {std::move(loaded), backend, threads == 0 ? default_threads() : threads};
-}
-
-Session open_simulation(const std::filesystem::path& program, int threads) {
-  auto loaded = std::make_shared<const Program>(program);
-  const Graph& graph = loaded->graph();
-  const Backend* backend = &find_backend(loaded->recipe().backend);
-  if (backend->unavailable != nullptr) {
-    const bool in_panels = std::ranges::count(graph.tensors, Layout::panels, &Tensor::layout) > 0;
-    backend = in_panels ? &native_backend : &portable_backend;
-  }
-  return {std::move(loaded), *backend, threads == 0 ? default_threads() : threads};
 }
 
 }  // namespace assay

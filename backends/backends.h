@@ -12,6 +12,9 @@ namespace assay {
 /// Every back end, including those that this build lacks: they support no recipe, and say why.
 std::span<const Backend> backends();
 
+/// Adds one of your own, before anything else asks for a back end. Throws InputError when its name is taken.
+void add_backend(const Backend& backend);
+
 /// Throws InputError, listing the names, when there is none such.
 const Backend& find_backend(std::string_view name);
 
@@ -23,8 +26,5 @@ const Backend& default_backend(const Recipe& recipe);
 
 /// Loads a program on the back end it was exported for. 0 threads means default_threads().
 Session open_session(const std::filesystem::path& program, int threads = 0);
-
-/// Loads a program on the CPU, whatever it was exported for. It has the target's weights and rounding steps.
-Session open_simulation(const std::filesystem::path& program, int threads = 0);
 
 }  // namespace assay

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "assay/backends/backends.h"
+#include "assay/exporters/activations/quieted_model.h"
 #include "assay/exporters/activations/static_model.h"
 #include "assay/exporters/budget/budget.h"
 #include "assay/exporters/plan.h"
@@ -17,26 +18,37 @@ namespace assay {
 namespace fs = std::filesystem;
 namespace {
 
-/// Fills in the manifest's BOS and stop ids, and returns the tokenizer's file, which may be empty.
-std::string attach_tokenizer(const Checkpoint& checkpoint, const ExportOptions& options,
-                             ExportResult& result) {
-  const ModelConfig& config = checkpoint.config();
+/// The tokenizer that a program carries. Both parts are empty when it has none.
+struct CarriedTokenizer {
+  std::string bytes;
+  std::unique_ptr<Tokenizer> parsed;
+};
+
+CarriedTokenizer load_tokenizer(const Checkpoint& checkpoint, const ExportOptions& options) {
   const auto path = options.tokenizer.empty() ? checkpoint.tokenizer() : Tokenizer::locate(options.tokenizer);
   if (!path && !options.tokenizer.empty())
     throw InputError("{}: no tokenizer is there", options.tokenizer.string());
+  if (!path) return {};
 
-  std::string bytes = path ? read_file(*path) : "";
-  const std::unique_ptr<Tokenizer> tokenizer = path ? Tokenizer::parse(bytes, path->string()) : nullptr;
-  if (tokenizer && tokenizer->size() > config.vocabulary) {
+  CarriedTokenizer tokenizer{read_file(*path)};
+  tokenizer.parsed = Tokenizer::parse(tokenizer.bytes, path->string());
+  if (tokenizer.parsed->size() > checkpoint.config().vocabulary) {
     throw InputError("{}: it has {} tokens, but the model's embedding has only {}", path->string(),
-                     tokenizer->size(), config.vocabulary);
+                     tokenizer.parsed->size(), checkpoint.config().vocabulary);
   }
-  SpecialTokens special = gather_special_tokens(config, tokenizer.get(), options.metadata);
+  return tokenizer;
+}
+
+/// Fills in the manifest's BOS and stop ids, and returns the tokenizer's file, which may be empty.
+std::string attach_tokenizer(const Checkpoint& checkpoint, const ExportOptions& options,
+                             ExportResult& result) {
+  auto [bytes, tokenizer] = load_tokenizer(checkpoint, options);
+  SpecialTokens special = gather_special_tokens(checkpoint.config(), tokenizer.get(), options.metadata);
   result.manifest.bos = special.bos;
   result.manifest.eos = std::move(special.eos);
   result.manifest.metadata = options.metadata;
   result.notes = std::move(special.notes);
-  return bytes;
+  return std::move(bytes);
 }
 
 Settings provenance_of(const Checkpoint& checkpoint, const Calibration* calibration) {
@@ -146,27 +158,35 @@ std::uint64_t shipped_bytes(const Checkpoint& checkpoint, ExportOptions options,
   return bytes + 4096;
 }
 
+ExportResult plan_and_ship(const Checkpoint& model, const ExportOptions& options,
+                           const std::function<Manifest(const Schemes&)>& plan, const fs::path& output) {
+  const auto file_bytes = [&](Manifest planned) {
+    return shipped_bytes(model, options, std::move(planned), output);
+  };
+  return ship(model, options, plan_within_budget(model, options, {plan, file_bytes}), output);
+}
+
 }  // namespace
 
 ExportResult export_program(const Checkpoint& checkpoint, const ExportOptions& options,
                             const fs::path& output) {
-  const Recipe recipe = plan_export(checkpoint.config(), options.recipe).recipe;
+  const Manifest first_plan = plan_export(checkpoint.config(), options.recipe);
+  const Recipe& recipe = first_plan.recipe;
   if (recipe.needs_calibration() && options.calibration == nullptr) {
     throw InputError("this recipe needs calibration text");
   }
-  std::optional<StaticModel> static_model;
-  if (recipe.static_bits() > 0) static_model.emplace(checkpoint, options);
-  const Checkpoint& model = static_model ? static_model->checkpoint() : checkpoint;
-  const ExportOptions& resolved = static_model ? static_model->options() : options;
-
   const auto plan = [&](const Schemes& chosen) {
-    Manifest planned = plan_export(checkpoint.config(), options.recipe, chosen);
-    return static_model ? static_model->with_quantize_steps(std::move(planned)) : planned;
+    return plan_export(checkpoint.config(), options.recipe, chosen);
   };
-  const auto file_bytes = [&](Manifest planned) {
-    return shipped_bytes(model, resolved, std::move(planned), output);
-  };
-  return ship(model, resolved, plan_within_budget(model, resolved, {plan, file_bytes}), output);
+  if (recipe.static_bits() > 0) {
+    const StaticModel model(checkpoint, options);
+    return plan_and_ship(
+        model.checkpoint(), model.options(),
+        [&](const Schemes& chosen) { return model.with_quantize_steps(plan(chosen)); }, output);
+  }
+  if (!needs_quieting(first_plan)) return plan_and_ship(checkpoint, options, plan, output);
+  const QuietedModel model(checkpoint, load_tokenizer(checkpoint, options).parsed.get(), options);
+  return plan_and_ship(model.checkpoint(), model.options(), plan, output);
 }
 
 }  // namespace assay

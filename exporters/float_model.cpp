@@ -6,10 +6,16 @@
 #include "assay/backends/native/native.h"
 #include "assay/exporters/model/decoder.h"
 #include "assay/exporters/quantization/encoded_weights.h"
+#include "assay/exporters/streamed_kernels.h"
 #include "assay/runtime/calls.h"
 
 namespace assay {
 namespace {
+
+/// Whether each weight is used so little that it is not worth packing.
+bool is_short(std::span<const std::vector<Token>> sequences, const FloatModel::Options& options) {
+  return sequences.size() == 1 && std::ssize(sequences[0]) <= std::min(options.chunk, 64);
+}
 
 /// The sequences' values between blocks, and what it takes to move them through one.
 class Pass {
@@ -20,7 +26,7 @@ class Pass {
         graph_(graph),
         options_(options),
         pool_(options.threads),
-        kernels_(native_kernels(pool_)) {
+        kernels_(is_short(sequences, options) ? streamed_kernels(checkpoint, pool_) : native_kernels(pool_)) {
     for (const std::vector<Token>& tokens : sequences) start(tokens);
   }
 

@@ -12,11 +12,9 @@ namespace assay {
 namespace {
 
 int default_context(const Recipe& recipe) {
-  // On Core ML and QNN the cache has a fixed size, and every step reads all of it.
-  if ((recipe.backend == "coreml" || recipe.backend == "qnn") && recipe.kv != KvMode::off) return 1024;
-  if (recipe.backend == "qnn") return 128;
-  // ExecuTorch allocates the whole cache on loading.
-  if (recipe.settings().contains("container")) return 2048;
+  const Backend& backend = find_backend(recipe.backend);
+  if (const int own = backend.usual_context != nullptr ? backend.usual_context(recipe) : 0; own > 0)
+    return own;
   // A cache costs memory only as it fills. Without one every call runs the whole sequence, padded if static.
   if (recipe.kv != KvMode::off) return 8192;
   return recipe.dynamic_shapes ? 2048 : 128;

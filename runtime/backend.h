@@ -80,6 +80,15 @@ struct Backend {
 
   /// Null, or gives null, when the program is itself the file to ship.
   Packager (*packager)(const Recipe& recipe) = nullptr;
+
+  /// What `assay export` takes for settings that the user leaves out, where a Recipe's own would not suit.
+  Settings (*usual_settings)() = nullptr;
+
+  /// The context of a recipe that names none. Null, or gives 0, when a cache costs nothing until it fills.
+  int (*usual_context)(const Recipe& recipe) = nullptr;
+
+  /// False for a target that rounds static activations only to 8 bits, and keeps the others as floats.
+  bool has_wide_steps = true;
 };
 
 }  // namespace assay

@@ -121,6 +121,10 @@ constexpr Backend coreml_backend{
     .lower = lower,
     .load = load_simulation,
     .packager = packager,
+    .usual_settings = [] { return Settings{{"dtype", "fp16"}}; },
+    // Every step reads the whole of a fixed cache.
+    .usual_context = [](const Recipe& recipe) { return recipe.kv != KvMode::off ? 1024 : 0; },
+    .has_wide_steps = false,
 };
 
 Settings coreml_metadata(const std::filesystem::path& package) {

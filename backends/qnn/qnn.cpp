@@ -6,12 +6,10 @@
 #include "assay/backends/qnn/packager.h"
 #include "assay/backends/qnn/sharding.h"
 #include "assay/runtime/error.h"
+#include "assay/runtime/program/qmode.h"
 
 namespace assay {
 namespace {
-
-/// The NPU takes larger multipliers without complaint, and gives garbage.
-constexpr int block_scale_steps = 16;
 
 std::optional<std::string> unsupported(const Recipe& recipe) {
   if (recipe.static_bits() == 0) {
@@ -63,6 +61,9 @@ constexpr Backend qnn_backend{
     .load = qnn::load,
     .unavailable = qnn::missing_libraries,
     .packager = [](const Recipe&) -> Packager { return qnn::package; },
+    .usual_settings = [] { return Settings{{"kv", "hybrid"}}; },
+    // Every call reads the whole of a fixed cache, or without one runs the whole context.
+    .usual_context = [](const Recipe& recipe) { return recipe.kv != KvMode::off ? 1024 : 128; },
 };
 
 }  // namespace assay

@@ -76,6 +76,8 @@ constexpr Backend xnnpack_backend{
     .packager = [](const Recipe& recipe) -> Packager {
       return for_executorch(recipe) ? package_pte : nullptr;
     },
+    // ExecuTorch allocates the whole cache on loading.
+    .usual_context = [](const Recipe& recipe) { return for_executorch(recipe) ? 2048 : 0; },
 };
 
 }  // namespace assay

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "assay/backends/backends.h"
 #include "assay/runtime/error.h"
 
 namespace assay {
@@ -55,7 +56,7 @@ class Rewriter {
       : graph_(graph),
         ranges_(ranges),
         narrow_linears_(recipe.static_bits() == 8),
-        wide_steps_(has_wide_steps(recipe)),
+        wide_steps_(find_backend(recipe.backend).has_wide_steps),
         places_(graph.nodes.size()) {}
 
   /// Adds the nodes of a block, and returns the block that they make.
@@ -153,8 +154,6 @@ class Rewriter {
 };
 
 }  // namespace
-
-bool has_wide_steps(const Recipe& recipe) { return recipe.backend != "coreml"; }
 
 void add_quantize_steps(Graph& graph, const Recipe& recipe, const Ranges& ranges) {
   Rewriter rewriter(graph, recipe, ranges);

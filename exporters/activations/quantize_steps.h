@@ -5,9 +5,6 @@
 
 namespace assay {
 
-/// False for a target that has only 8-bit quantize steps, and keeps the other values as floats.
-bool has_wide_steps(const Recipe& recipe);
-
 /// Rounds every value of a float graph to a grid, as a target that computes in integers must:
 ///  - Each operation is followed by a quantize node, named after it with ".quantized", of 16 bits.
 ///  - With 8-bit activations, a linear takes 8 bits and gives 8, unless it is the head, or one of the two is

@@ -22,7 +22,7 @@ constexpr int logit_rows = 64;
 /// A token's error counts as no more than this, which also stands for one that is not finite.
 constexpr double largest_error = 100;
 
-/// Those that open_simulation() uses. A session would hold every layer's weights at once.
+/// Those that run its layouts on the CPU, whatever its target. A session would hold every layer's weights.
 std::unique_ptr<Kernels> kernels_for(const Program& program, ThreadPool& pool) {
   if (program.recipe().backend == xnnpack_backend.name) return xnnpack_kernels(pool);
   const bool in_panels = std::ranges::count(program.graph().tensors, Layout::panels, &Tensor::layout) > 0;

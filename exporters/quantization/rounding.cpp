@@ -6,7 +6,6 @@
 #include "assay/backends/cpu/isa.h"
 #include "assay/exporters/quantization/rounding_ops.h"
 #include "assay/exporters/quantization/scale_steps.h"
-#include "assay/runtime/error.h"
 
 namespace assay {
 namespace {
@@ -32,9 +31,7 @@ void run_job(const Scheme& scheme, Algorithm algorithm, float emphasis, std::spa
 
 Algorithm parse_algorithm(std::string_view name) {
   if (name == "rtn") return Algorithm::rtn;
-  if (name == "hqq") return Algorithm::hqq;
-  if (name == "search" || name == "gptq") return Algorithm::search;
-  throw InputError("algorithm '{}' is not one of gptq, search, hqq, rtn", name);
+  return name == "hqq" ? Algorithm::hqq : Algorithm::search;
 }
 
 float search_emphasis(const Scheme& scheme) {

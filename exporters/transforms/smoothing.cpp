@@ -1,4 +1,4 @@
-// The smooth_...() functions of transforms.h.
+// The functions of transforms.h that scale channels.
 #include <algorithm>
 #include <cmath>
 
@@ -43,14 +43,14 @@ Channels balance(const Channels& peaks, const Channels& partners, float share) {
   return divisors;
 }
 
-/// The root of each column's sum of squares, over all the matrices.
-Channels column_sizes(const Checkpoint& model, std::span<const Tensor* const> matrices) {
+/// The root of each column's sum of squares, over one in `thinning` of all the matrices' rows.
+Channels column_sizes(const Checkpoint& model, std::span<const Tensor* const> matrices, int thinning = 1) {
   constexpr int slice_rows = 64;
   const std::size_t columns = matrices[0]->columns;
   Channels sums(columns);
   Channels slice;
   for (const Tensor* matrix : matrices) {
-    for (int first = 0; first < matrix->rows; first += slice_rows) {
+    for (int first = 0; first < matrix->rows; first += thinning * slice_rows) {
       slice.resize(std::min(slice_rows, matrix->rows - first) * columns);
       model.read(matrix->name, first, slice);
       for (std::size_t start = 0; start < slice.size(); start += columns) {
@@ -111,13 +111,37 @@ const Channels& peaks_of(const Calibration& calibration, const Node& node) {
   return calibration.statistics_of(node).later_max_abs;
 }
 
-/// Smooths the input of some linears. `source` is the linear or norm that its channels are proportional to.
-void smooth_input(EditedCheckpoint& model, const Calibration& calibration, int input, const Node& source) {
-  const std::vector<const Tensor*> matrices = matrices_reading(model.graph(), input);
-  const Channels divisors = balance(peaks_of(calibration, model.graph().nodes[input]),
-                                    column_sizes(model, matrices), share_for_weights);
-  scale_output(model, source, reciprocals(divisors));
-  for (const Tensor* matrix : matrices) model.scale_columns(*matrix, divisors);
+/// Divides the channels of a norm's or a SwiGLU's value, and multiplies the linears that read it.
+void divide_input(EditedCheckpoint& model, int input, const Channels& divisors) {
+  const Graph& graph = model.graph();
+  const Node& node = graph.nodes[input];
+  scale_output(model, node.op == Op::swiglu ? graph.nodes[node.inputs[1]] : node, reciprocals(divisors));
+  for (const Tensor* matrix : matrices_reading(graph, input)) model.scale_columns(*matrix, divisors);
+}
+
+void smooth_input(EditedCheckpoint& model, const Calibration& calibration, int input) {
+  divide_input(model, input,
+               balance(peaks_of(calibration, model.graph().nodes[input]),
+                       column_sizes(model, matrices_reading(model.graph(), input)), share_for_weights));
+}
+
+void quiet_input(EditedCheckpoint& model, int input, ChannelStatistics& seen) {
+  // In medians of the channels' peaks. Those of a few tokens are noisy, so the rest are best left alone:
+  // SmolLM2-1.7B has a perplexity of 12.4 with this, and 12.7 with 3.
+  constexpr float loud = 6;
+  constexpr int thinning = 16;
+  const float least_peak = loud * median_of(seen.max_abs);
+  if (std::ranges::max(seen.max_abs) <= least_peak) return;
+
+  Channels divisors = balance(
+      seen.max_abs, column_sizes(model, matrices_reading(model.graph(), input), thinning), share_for_weights);
+  for (std::size_t i = 0; i < divisors.size(); ++i) {
+    divisors[i] = seen.max_abs[i] > least_peak ? std::max(divisors[i], 1.0F) : 1;
+    seen.max_abs[i] /= divisors[i];
+    seen.later_max_abs[i] /= divisors[i];
+    seen.mean_square[i] /= divisors[i] * divisors[i];
+  }
+  divide_input(model, input, divisors);
 }
 
 /// RoPE turns a pair of channels into each other, so both get the length of the pair.
@@ -167,7 +191,7 @@ void smooth_keys_and_values(EditedCheckpoint& model, const Calibration& calibrat
 void smooth_swiglus(EditedCheckpoint& model, const Calibration& calibration) {
   const std::vector<Node>& nodes = model.graph().nodes;
   for (int index = 0; index < std::ssize(nodes); ++index) {
-    if (nodes[index].op == Op::swiglu) smooth_input(model, calibration, index, nodes[nodes[index].inputs[1]]);
+    if (nodes[index].op == Op::swiglu) smooth_input(model, calibration, index);
   }
 }
 
@@ -175,8 +199,18 @@ void smooth_norms(EditedCheckpoint& model, const Calibration& calibration) {
   const Graph& graph = model.graph();
   // The head's input is never 8 bits wide, and a tied head could not be scaled.
   for (int index = 0; index < graph.blocks.back().begin; ++index) {
-    if (normalizes_residual(graph, graph.nodes[index]))
-      smooth_input(model, calibration, index, graph.nodes[index]);
+    if (normalizes_residual(graph, graph.nodes[index])) smooth_input(model, calibration, index);
+  }
+}
+
+void quiet_loud_channels(EditedCheckpoint& model, Calibration& calibration) {
+  const Graph& graph = model.graph();
+  for (int index = 0; index < graph.blocks.back().begin; ++index) {
+    const Node& node = graph.nodes[index];
+    if (node.op != Op::swiglu && !normalizes_residual(graph, node)) continue;
+    ChannelStatistics seen = calibration.statistics_of(node);
+    quiet_input(model, index, seen);
+    calibration.values[node.name] = std::move(seen);
   }
 }
 

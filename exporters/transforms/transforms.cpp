@@ -1,6 +1,6 @@
 #include "assay/exporters/transforms/transforms.h"
 
-#include "assay/exporters/activations/quantize_steps.h"
+#include "assay/backends/backends.h"
 #include "assay/exporters/model/neighbours.h"
 
 namespace assay {
@@ -29,7 +29,8 @@ void rotate_through_norm(EditedCheckpoint& model, int norm) {
 
 bool rotates_residual(const Recipe& recipe) {
   // A residual stream in floats has no need of it, and is better off with its head still tied.
-  return recipe.static_bits() > 0 && recipe.option("transforms") == "all" && has_wide_steps(recipe);
+  return recipe.static_bits() > 0 && recipe.option("transforms") == "all" &&
+         find_backend(recipe.backend).has_wide_steps;
 }
 
 std::unique_ptr<Checkpoint> transform_for(const Recipe& recipe, const Checkpoint& checkpoint,

@@ -24,4 +24,8 @@ void smooth_keys_and_values(EditedCheckpoint& model, const Calibration& calibrat
 void smooth_swiglus(EditedCheckpoint& model, const Calibration& calibration);
 void smooth_norms(EditedCheckpoint& model, const Calibration& calibration);
 
+/// Smooths only the loudest channels of the linears' inputs, the first token's included, and makes the
+/// calibration that of the result. A model without such channels keeps its weights.
+void quiet_loud_channels(EditedCheckpoint& model, Calibration& calibration);
+
 }  // namespace assay

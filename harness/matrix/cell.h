@@ -58,6 +58,8 @@ struct Cell {
   bool is_scored() const { return has_model() && workload().windows > 0; }
   bool is_timed() const { return !has_model() || workload().prompt > 0; }
   bool is_timed_by_llama_main() const { return has_model() && settings.contains("llama_main"); }
+  /// Whether it can run shows only there: on another machine, or in the user's own program.
+  bool runs_elsewhere() const { return device.is_remote() || is_timed_by_llama_main(); }
 
   /// "command" or "google_benchmark" for a cell that one of Assay's wrappers measures, else empty.
   std::string wrapper() const;

@@ -21,9 +21,7 @@ std::optional<ModelConfig> present_config(const std::string& model) {
 
 Forecast Forecaster::forecast(const Cell& cell) {
   if (!cell.has_model() || !cell.worker.empty()) return {};
-  // What another machine can run shows only there.
-  const bool elsewhere = cell.device.is_remote() || cell.is_timed_by_llama_main();
-  if (is_peer_cell(cell) && elsewhere) return {};
+  if (is_peer_cell(cell) && cell.runs_elsewhere()) return {};
   if (is_peer_cell(cell)) {
     const PeerBuild build = find_peer_build(cell);
     if (cell.setting("backend") == "coreml" && !peer_of_program(cell)) {
@@ -34,7 +32,7 @@ Forecast Forecaster::forecast(const Cell& cell) {
   }
   if (const auto reason = skip_reason(cell.recipe())) return {.skipped = *reason};
   if (const auto reason = cannot_run(cell.recipe());
-      reason && !elsewhere && (cell.is_scored() || cell.is_timed()))
+      reason && !cell.runs_elsewhere() && (cell.is_scored() || cell.is_timed()))
     return {.skipped = *reason};
 
   const std::string model = cell.setting("model");

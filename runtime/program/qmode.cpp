@@ -12,9 +12,6 @@ namespace {
 constexpr std::array<std::int8_t, 16> nonlinear_levels{-32, -25, -20, -16, -12, -9, -6, -3,
                                                        0,   3,   6,   9,   12,  16, 21, 27};
 
-// Qualcomm's NPU multiplies a block by a 4-bit integer, and the row by a float.
-constexpr int block_scale_steps = 16;
-
 }  // namespace
 
 std::vector<std::string> qmode_names() {

@@ -7,6 +7,9 @@
 
 namespace assay {
 
+/// The multiples of a row's scale that Qualcomm's NPU has for a block. It takes more, and gives garbage.
+constexpr int block_scale_steps = 16;
+
 /// What a qmode's name stands for.
 struct Qmode {
   Scheme weights;       ///< Of the linear layers.

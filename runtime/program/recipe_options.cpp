@@ -7,6 +7,9 @@ namespace {
 
 bool has_integer_weights(const Recipe& recipe) { return recipe.linear_scheme().quantized(); }
 bool has_static_activations(const Recipe& recipe) { return recipe.static_bits() > 0; }
+bool has_integer_inputs(const Recipe& recipe) {
+  return has_static_activations(recipe) || recipe.linear_scheme().activation_bits > 0;
+}
 bool has_native_int8_inputs(const Recipe& recipe) {
   return recipe.backend == "native" && recipe.linear_scheme().activation_bits > 0;
 }
@@ -32,8 +35,8 @@ std::span<const RecipeOption> recipe_options() {
        "The int8 inputs that share a scale on native"},
       {"observer", "mse", {"minmax", "percentile", "mse"}, has_static_activations,
        "How static 8-bit ranges are chosen"},
-      {"transforms", "all", {"none", "smooth", "all"}, has_static_activations,
-       "What is done to make activations easier to round; all also rotates the residual stream"},
+      {"transforms", "all", {"none", "smooth", "all"}, has_integer_inputs,
+       "What is done to make activations easier to round; all also rotates a static residual stream"},
       {"container", "assay", {"assay", "pte"}, for_xnnpack, "The file's format; a name that ends in .pte sets it"},
       {"logits", "last", {"last", "all"}, for_executorch, "The tokens of a call that a .pte gives logits for"},
       {"soc_model", "SM8650", {"SM8550", "SM8650", "SM8750", "SM8850"}, for_qnn, "The chip to compile for"},

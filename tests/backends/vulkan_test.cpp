@@ -79,7 +79,7 @@ TEST(VulkanPlan, ExportRefusesWhatTheShadersCannotRun) {
 TEST(VulkanPlan, ItsProgramsRunOnTheCpuToo) {
   TinyModel model;
   const auto path = model.program(for_gpu());
-  EXPECT_LT(error_of(open_simulation(path, 1), path), exact);
+  EXPECT_LT(error_of(Session(std::make_shared<Program>(path), find_backend("portable"), 1), path), exact);
 }
 
 class Vulkan : public ::testing::Test {

@@ -51,7 +51,7 @@ TEST_F(Check, ReportsWhatASessionOnTheProgramGives) {
     for (const char* qmode : {"8da4w", "8a8w"}) {
       if (cannot_run({.backend = backend, .qmode = qmode})) continue;
       const CheckReport report = check({{"backend", backend}, {"qmode", qmode}});
-      Session session = open_simulation(path, 1);
+      Session session = open_session(path, 1);
       const Rows logits = session.feed(tokens, 100);
       double kl = 0;
       double top1 = 0;

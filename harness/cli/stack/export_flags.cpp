@@ -184,8 +184,9 @@ Recipe ExportFlags::recipe() const {
 
   Settings settings = choices.settings();
   if (output_name.ends_with(".pte")) settings.emplace("container", "pte");
-  if (settings.contains("backend") && settings["backend"] == "qnn") settings.emplace("kv", "hybrid");
-  if (settings.contains("backend") && settings["backend"] == "coreml") settings.emplace("dtype", "fp16");
+  if (settings.contains("backend")) {
+    if (const auto usual = find_backend(settings["backend"]).usual_settings) settings.merge(usual());
+  }
   if (output_name.ends_with(".assay")) settings.emplace("coreml_output", "simulation");
   Recipe parsed = Recipe::parse(settings);
   if (!settings.contains("backend")) parsed.backend = default_backend(parsed).name;
