@@ -37,6 +37,15 @@ struct AlgebraOps {
   /// out[i * stride + j] += channel i of `left` . channel j of `right`, for strip_width values of i from
   /// `first` on, and each j below `end`, which is a multiple of strip_width.
   void (*add_dots)(PackedTokens left, int first, PackedTokens right, int end, float* out, std::size_t stride);
+
+  /// These two pack one row, as a channel whose tokens are its columns. An input's pairs are consecutive.
+  void (*pack_weights)(const float* x, int size, int row, PackedTokens packed);
+  void (*pack_input)(const float* x, int size, int row, PackedTokens packed);
+
+  /// out[t * stride + j] = input t . row j of the weights, for each of `count` inputs and j in [first, end).
+  /// `first` is a multiple of 32, and both have room for a multiple of 32 rows.
+  void (*multiply)(PackedTokens inputs, int count, PackedTokens weights, int first, int end, float* out,
+                   std::size_t stride);
 };
 
 }  // namespace assay

@@ -9,6 +9,9 @@ constexpr int tile_vectors = 2;
 constexpr int tile_width = tile_vectors * lanes;
 constexpr int strip_vectors = strip_width / lanes;
 
+/// What the length of a packed channel is scaled to.
+constexpr float packed_length = 32000;
+
 template <int rows>
 void subtract_tile(const float* left, std::size_t stride, int depth, const float* right, float* out) {
   Floats sums[rows][tile_vectors] = {};
@@ -69,7 +72,8 @@ void pack(const float* x, int tokens, int width, const float* weights, int first
   }
   Floats inverses[strip_vectors];
   for (int i = 0; i < strip_width; ++i) {
-    const float step = packed.steps[first + i] = __builtin_sqrtf(squares[i / lanes][i % lanes]) / 32000;
+    const float step = packed.steps[first + i] =
+        __builtin_sqrtf(squares[i / lanes][i % lanes]) / packed_length;
     inverses[i / lanes][i % lanes] = step > 0 ? 1 / step : 0;
   }
   for (int pair = 0; pair < packed.pairs; ++pair) {
@@ -81,6 +85,28 @@ void pack(const float* x, int tokens, int width, const float* weights, int first
             (code(2 * pair) & 0xffff) | code(2 * pair + 1) << 16);
     }
   }
+}
+
+/// Gives the row's step. Each next pair goes `spacing` words further.
+template <int spacing>
+float pack_row(const float* x, int size, std::uint32_t* words) {
+  using Codes [[gnu::vector_size(lanes * sizeof(std::int16_t))]] = std::int16_t;
+  const float step = length(x, size) / packed_length;
+  const float inverse = step > 0 ? 1 / step : 0;
+  for_each_vector(size, [&](std::size_t first, auto count) {
+    const Codes codes = __builtin_convertvector(round_to_ints(load(x + first, count) * inverse), Codes);
+    for (int pair = 0; 2 * pair < count; ++pair)
+      std::memcpy(words + (first / 2 + pair) * spacing, reinterpret_cast<const char*>(&codes) + 4 * pair, 4);
+  });
+  return step;
+}
+
+void pack_weights(const float* x, int size, int row, PackedTokens packed) {
+  packed.steps[row] = pack_row<tile_width>(x, size, words_of(packed, row));
+}
+
+void pack_input(const float* x, int size, int row, PackedTokens packed) {
+  packed.steps[row] = pack_row<1>(x, size, packed.words + static_cast<std::size_t>(row) * packed.pairs);
 }
 
 /// In each lane, the sum of the products of its two int16s.
@@ -102,26 +128,52 @@ ASSAY_INLINE Ints multiply_pairs(Words a, Words b) {
 
 constexpr int dot_rows = 4;
 
-void add_dot_tile(PackedTokens left, int row, PackedTokens right, int column, float* out,
-                  std::size_t stride) {
-  for (int r = 0; r < dot_rows; ++r) __builtin_prefetch(out + r * stride, 1);
-  const std::uint32_t* a = words_of(left, row);
+/// Calls take(r, lane, products) for a tile of right's channels against dot_rows of left's. Those start at
+/// `a`, `row_spacing` words apart, and have a pair every `spacing` words.
+template <int spacing, class Take>
+ASSAY_INLINE void dot_tile(const std::uint32_t* a, std::size_t row_spacing, const float* left_steps,
+                           PackedTokens right, int column, Take take) {
   const std::uint32_t* b = words_of(right, column);
   Ints sums[dot_rows][tile_vectors] = {};
-  for (const std::uint32_t* end = a + left.pairs * tile_width; a != end; a += tile_width, b += tile_width) {
+#pragma GCC unroll 2
+  for (const std::uint32_t* end = b + right.pairs * tile_width; b != end; a += spacing, b += tile_width) {
 #pragma GCC unroll 8
     for (int i = 0; i < dot_rows * tile_vectors; ++i) {
-      sums[i / tile_vectors][i % tile_vectors] +=
-          multiply_pairs(Words{} + a[i / tile_vectors], load<Words>(b + i % tile_vectors * lanes));
+      sums[i / tile_vectors][i % tile_vectors] += multiply_pairs(Words{} + a[i / tile_vectors * row_spacing],
+                                                                 load<Words>(b + i % tile_vectors * lanes));
     }
   }
 #pragma GCC unroll 8
   for (int i = 0; i < dot_rows * tile_vectors; ++i) {
     const int r = i / tile_vectors;
     const int lane = i % tile_vectors * lanes;
-    const Floats steps = load(right.steps + column + lane) * left.steps[row + r];
-    float* to = out + r * stride + lane;
-    store(to, fma(to_floats(sums[r][i % tile_vectors]), steps, load(to)));
+    take(r, lane, to_floats(sums[r][i % tile_vectors]) * (load(right.steps + column + lane) * left_steps[r]));
+  }
+}
+
+void add_dot_tile(PackedTokens left, int row, PackedTokens right, int column, float* out,
+                  std::size_t stride) {
+  for (int r = 0; r < dot_rows; ++r) __builtin_prefetch(out + r * stride, 1);
+  dot_tile<tile_width>(words_of(left, row), 1, left.steps + row, right, column,
+                       [&](int r, int lane, Floats products) ASSAY_INLINE_LAMBDA {
+                         float* to = out + r * stride + lane;
+                         store(to, load(to) + products);
+                       });
+}
+
+void multiply(PackedTokens inputs, int count, PackedTokens weights, int first, int end, float* out,
+              std::size_t stride) {
+  const std::size_t pairs = inputs.pairs;
+  for (int column = first; column < end; column += tile_width) {
+    for (int token = 0; token < count; token += dot_rows) {
+      dot_tile<1>(inputs.words + token * pairs, pairs, inputs.steps + token, weights, column,
+                  [&](int r, int lane, Floats products) ASSAY_INLINE_LAMBDA {
+                    const int wanted = token + r < count ? end - column - lane : 0;
+                    float* to = out + (token + r) * stride + column + lane;
+                    if (wanted >= lanes) return store(to, products);
+                    if (wanted > 0) store(to, products, wanted);
+                  });
+    }
   }
 }
 
@@ -137,7 +189,7 @@ void add_dots(PackedTokens left, int first, PackedTokens right, int end, float* 
 
 template <>
 AlgebraOps compiled<AlgebraOps, this_isa>() {
-  return {subtract_product, length, pack, add_dots};
+  return {subtract_product, length, pack, add_dots, pack_weights, pack_input, multiply};
 }
 
 }  // namespace assay

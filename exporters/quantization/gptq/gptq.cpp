@@ -42,8 +42,9 @@ class Gptq {
         quantized_graph_(quantized_stand_in(graph)),
         float_graph_(graph),
         store_(options.memory_bytes, options.spill_folder),
-        quantized_(quantized_graph_, inputs, options.sequences, store_, pool),
-        float_(float_graph_.graph, inputs, options.sequences, store_, pool) {
+        quantized_(quantized_graph_, inputs, options.sequences, store_, pool,
+                   StagedPass::Arithmetic::as_stored),
+        float_(float_graph_.graph, inputs, options.sequences, store_, pool, StagedPass::Arithmetic::int16) {
     for (const std::vector<Token>& tokens : options.sequences) tokens_ += static_cast<double>(tokens.size());
   }
 

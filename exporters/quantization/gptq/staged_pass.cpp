@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "assay/backends/native/native.h"
+#include "assay/exporters/quantization/gptq/int16_kernels.h"
 #include "assay/runtime/calls.h"
 
 namespace assay {
@@ -11,15 +12,20 @@ namespace {
 /// Moments reads and writes its whole sums for each piece, so pieces should be no shorter.
 constexpr int piece_tokens = 512;
 
+EncodedWeights::Inputs input_of(const Graph& graph, std::span<const TensorInput> inputs) {
+  return [&graph, inputs](const Tensor& tensor) { return inputs[&tensor - graph.tensors.data()]; };
+}
+
 }  // namespace
 
 StagedPass::StagedPass(const Graph& graph, std::span<const TensorInput> inputs,
-                       std::span<const std::vector<Token>> sequences, ValueStore& store, ThreadPool& pool)
+                       std::span<const std::vector<Token>> sequences, ValueStore& store, ThreadPool& pool,
+                       Arithmetic arithmetic)
     : graph_(graph),
       store_(store),
-      weights_([&graph, inputs](const Tensor& tensor) { return inputs[&tensor - graph.tensors.data()]; },
-               pool),
-      kernels_(native_kernels(pool)),
+      weights_(input_of(graph, inputs), pool),
+      kernels_(arithmetic == Arithmetic::int16 ? int16_kernels(input_of(graph, inputs), pool)
+                                               : native_kernels(pool)),
       last_reader_(graph.nodes.size()) {
   for (int node = 0; node < std::ssize(graph.nodes); ++node) {
     for (const int input : graph.nodes[node].inputs) last_reader_[input] = node;

@@ -14,10 +14,13 @@ namespace assay {
 /// later nodes read, and only the weights of the nodes that are running.
 class StagedPass {
  public:
+  enum class Arithmetic { as_stored, int16 };
+
   /// Starts after the embedding, whose rows it takes unrounded. `inputs` has one for each of the graph's
   /// tensors. All arguments must outlive the pass.
   StagedPass(const Graph& graph, std::span<const TensorInput> inputs,
-             std::span<const std::vector<Token>> sequences, ValueStore& store, ThreadPool& pool);
+             std::span<const std::vector<Token>> sequences, ValueStore& store, ThreadPool& pool,
+             Arithmetic arithmetic);
 
   /// Runs the nodes before `end` that have not run yet.
   void advance(int end);
