@@ -7,13 +7,20 @@ install(TARGETS assay assay-worker RUNTIME DESTINATION bin)
 install(PROGRAMS ${device_workers} DESTINATION bin)
 install(FILES harness/devices/device.sh DESTINATION share/assay)
 install(DIRECTORY bundled DESTINATION share/assay)
-install(DIRECTORY harness/peers/worker/ DESTINATION share/assay/peer_worker)
+install(DIRECTORY harness/peers/worker/ DESTINATION share/assay/peer_worker PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/assay/include DESTINATION share/assay)
+file(CONFIGURE OUTPUT package/assay CONTENT "source <(assay completion bash)\n")
+install(FILES ${PROJECT_BINARY_DIR}/package/assay DESTINATION share/bash-completion/completions)
 
 foreach(layer runtime backends exporters)
   install(TARGETS assay_${layer} EXPORT AssayTargets)
   install(DIRECTORY ${layer} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/assay FILES_MATCHING PATTERN *.h)
 endforeach()
+
+# For a worker with a back end of the user's own.
+install(TARGETS assay_worker EXPORT AssayTargets)
+install(DIRECTORY harness/worker harness/protocol DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/assay/harness
+        FILES_MATCHING PATTERN *.h)
 
 # A static XNNPACK lives in a cache folder, which may be gone when a consumer links, so it comes along.
 set(xnnpack_destination ${CMAKE_INSTALL_LIBDIR}/assay/xnnpack)

@@ -49,6 +49,10 @@ function(assay_simd_sources target)
     # Always optimized: a library function left out of line here could be shared with an older CPU's code.
     # Aligned, so that an unrelated change cannot move a kernel across cache lines.
     target_compile_options(${target}_${isa} PRIVATE -O2 -falign-functions=64 ${${isa}_flags})
+    # Checking each of a kernel's many unrolled copies would take longer to compile than all the rest.
+    if(ASSAY_SANITIZE)
+      target_compile_options(${target}_${isa} PRIVATE -fno-sanitize=undefined,fuzzer-no-link)
+    endif()
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${isa}>)
   endforeach()
 endfunction()

@@ -6,15 +6,24 @@
 #include "assay/backends/native/native.h"
 #include "assay/exporters/model/decoder.h"
 #include "assay/exporters/quantization/encoded_weights.h"
+#include "assay/exporters/quantization/gptq/int16_kernels.h"
 #include "assay/exporters/streamed_kernels.h"
 #include "assay/runtime/calls.h"
 
 namespace assay {
 namespace {
 
-/// Whether each weight is used so little that it is not worth packing.
-bool is_short(std::span<const std::vector<Token>> sequences, const FloatModel::Options& options) {
-  return sequences.size() == 1 && std::ssize(sequences[0]) <= std::min(options.chunk, 64);
+EncodedWeights::Inputs floats_of(const Checkpoint& checkpoint) {
+  return [&checkpoint](const Tensor& tensor) { return TensorInput{source_of(checkpoint, tensor)}; };
+}
+
+std::unique_ptr<Kernels> choose_kernels(const Checkpoint& checkpoint,
+                                        std::span<const std::vector<Token>> sequences,
+                                        const FloatModel::Options& options, ThreadPool& pool) {
+  // For so few tokens, the weights are not worth packing.
+  if (sequences.size() == 1 && std::ssize(sequences[0]) <= std::min(options.chunk, 64))
+    return streamed_kernels(checkpoint, pool);
+  return options.exact ? native_kernels(pool) : int16_kernels(floats_of(checkpoint), pool);
 }
 
 /// The sequences' values between blocks, and what it takes to move them through one.
@@ -26,7 +35,7 @@ class Pass {
         graph_(graph),
         options_(options),
         pool_(options.threads),
-        kernels_(is_short(sequences, options) ? streamed_kernels(checkpoint, pool_) : native_kernels(pool_)) {
+        kernels_(choose_kernels(checkpoint, sequences, options, pool_)) {
     for (const std::vector<Token>& tokens : sequences) start(tokens);
   }
 
@@ -34,8 +43,7 @@ class Pass {
   void run(NodeRange range) {
     const bool gives_logits = range.end == std::ssize(graph_.nodes);
     const int chunk = std::clamp(options_.chunk, 1, longest_);
-    const EncodedWeights weights(
-        [&](const Tensor& tensor) { return TensorInput{source_of(checkpoint_, tensor)}; }, pool_);
+    const EncodedWeights weights(floats_of(checkpoint_), pool_);
     Executor executor(graph_, range, weights, *kernels_, {chunk, longest_});
     std::vector<float> logits(gives_logits ? static_cast<std::size_t>(chunk) * graph_.vocabulary() : 0);
 

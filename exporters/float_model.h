@@ -18,6 +18,7 @@ class FloatModel {
     int chunk = 256;  ///< Tokens in one forward pass.
     int threads = 0;  ///< 0 means default_threads().
     Progress progress;
+    bool exact = true;  ///< False lets the linears run in int16, which is quicker, and enough for statistics.
 
     /// Sees every node before the head's product, for each chunk of each sequence in order.
     std::function<void(int sequence, int position, int node, Rows value)> tap;

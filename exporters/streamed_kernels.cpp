@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "assay/backends/cpu/vector_kernels.h"
 #include "assay/backends/cpu/workspace.h"
@@ -28,10 +29,8 @@ class StreamedProjection : public Projection {
 
   void run(Rows input, std::span<const Rows> outputs) override {
     const Tensor tokens{"activations", input.count, input.width, {}, Layout::panels};
-    const RowSource source = [&](int first, std::span<float> values) {
-      std::copy_n(input[first].data(), values.size(), values.begin());
-    };
-    const EncodedWeights packed([&](const Tensor&) { return TensorInput{source}; }, pool_);
+    const EncodedWeights packed(nullptr, pool_);
+    pack_floats(tokens, 0, input.all(), packed.supply(tokens));
     std::vector<std::unique_ptr<Projection>> by_tokens;
     by_tokens.reserve(hands_.size());
     for (Hand& hand : hands_) by_tokens.push_back(hand.kernels->prepare(std::array{&tokens}, packed));
@@ -55,6 +54,8 @@ class StreamedProjection : public Projection {
                         output.count};
     checkpoint_.read(matrix.name, first, rows.all());
     by_tokens.run(rows, {&products, 1});
+    if (!std::ranges::all_of(products.all(), [](float product) { return std::isfinite(product); }))
+      require_finite(matrix, rows.all());
     for (int token = 0; token < output.count; ++token) {
       for (int row = 0; row < count; ++row) output[token][first + row] = products[row][token];
     }

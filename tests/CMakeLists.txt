@@ -24,6 +24,21 @@ if(ASSAY_WITH_QNN)
   add_subdirectory(backends/qnn)
 endif()
 
+# The thread pool and its tests again, under ThreadSanitizer.
+add_executable(thread_pool_tsan EXCLUDE_FROM_ALL backends/scheduling_test.cpp ../backends/cpu/thread_pool.cpp)
+target_compile_options(thread_pool_tsan PRIVATE -g -fsanitize=thread)
+target_link_options(thread_pool_tsan PRIVATE -fsanitize=thread)
+target_link_libraries(thread_pool_tsan PRIVATE assay_backends GTest::gmock_main)
+
+# Any other build only declares the fuzzer, for the linter.
+if(ASSAY_SANITIZE)
+  add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/parsers.cpp)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+else()
+  add_library(fuzzer OBJECT EXCLUDE_FROM_ALL fuzz/parsers.cpp)
+endif()
+target_link_libraries(fuzzer PRIVATE assay_worker assay_results PkgConfig::libzip)
+
 # Each benchmarks/<name>.cpp is a Google Benchmark program, <name>, built by the target `benchmarks`.
 add_custom_target(benchmarks)
 file(GLOB sources CONFIGURE_DEPENDS benchmarks/*.cpp)

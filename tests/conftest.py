@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 # The tests of Core ML have an environment of their own; see their conftest.py.
-collect_ignore = ["benchmarks", "backends/coreml"]
+collect_ignore = ["benchmarks", "fuzz", "backends/coreml"]
 
 
 @pytest.fixture(scope="session")

@@ -106,7 +106,7 @@ ModelStatistics observe_channels(const Checkpoint& checkpoint, std::span<const s
                                  const CalibrationOptions& options) {
   const FloatModel model(checkpoint);
   std::map<int, Observer> observers = place_observers(model.graph());
-  FloatModel::Options pass{.chunk = options.chunk, .threads = options.threads};
+  FloatModel::Options pass{.chunk = options.chunk, .threads = options.threads, .exact = false};
   pass.tap = [&](int, int position, int node, Rows value) {
     if (const auto found = observers.find(node); found != observers.end()) found->second.see(position, value);
     if (options.watch) options.watch(position, node, value);

@@ -41,7 +41,7 @@ struct Calibration {
 
 struct CalibrationOptions {
   int sequence_length = 512;  ///< The tokens are cut into sequences of at most this many.
-  int chunk = 256;            ///< Tokens in one forward pass through the KV cache.
+  int chunk = 512;            ///< Tokens in one forward pass through the KV cache.
   std::optional<Token> bos;   ///< Put before each sequence that does not start with it.
   int threads = 0;            ///< 0 means default_threads().
   Progress progress;

@@ -59,6 +59,12 @@ RowSource source_of(const Checkpoint& checkpoint, const Tensor& tensor) {
   return [&](int first_row, std::span<float> values) { checkpoint.read(tensor.name, first_row, values); };
 }
 
+float require_finite(const Tensor& tensor, std::span<const float> weights) {
+  const float largest = largest_magnitude(weights);
+  if (!std::isfinite(largest)) throw InputError("tensor '{}' holds NaN or infinity", tensor.name);
+  return largest;
+}
+
 void encode_tensor(const Tensor& tensor, const RowSource& source, const RoundingOptions& options,
                    ThreadPool& pool, const ByteSink& sink) {
   const std::vector<float> importance = importance_of(tensor, options.mean_square);
@@ -80,8 +86,7 @@ void encode_rows(const Tensor& tensor, const RowSource& source, int slice_rows, 
     const int first = task * slice_rows;
     weights.resize(static_cast<std::size_t>(std::min(slice_rows, tensor.rows - first)) * tensor.columns);
     source(first, weights);
-    const float largest = largest_magnitude(weights);
-    if (!std::isfinite(largest)) throw InputError("tensor '{}' holds NaN or infinity", tensor.name);
+    const float largest = require_finite(tensor, weights);
 
     if (tensor.scheme.quantized()) {
       round(first, weights, rounded);

@@ -29,6 +29,10 @@ struct TensorInput {
   RoundingOptions rounding;
 };
 
+/// The largest magnitude among some of a tensor's weights. Throws InputError, naming it, unless they are
+/// finite.
+float require_finite(const Tensor& tensor, std::span<const float> weights);
+
 /// Reads, converts and packs a tensor a slice at a time, so memory does not grow with its rows. `sink` is
 /// called from several threads. Throws InputError, naming the tensor, rather than store anything non-finite.
 void encode_tensor(const Tensor& tensor, const RowSource& source, const RoundingOptions& options,

@@ -121,7 +121,7 @@ void print_overview(std::FILE* stream, std::span<const CommandGroup> groups) {
   fmt::print(stream, "{}\n\nUsage: assay COMMAND [OPTIONS]\n", ASSAY_DESCRIPTION);
   for (const auto& [heading, commands] : groups) {
     fmt::print(stream, "\n{}:\n", heading);
-    for (const Command& command : commands) fmt::print(stream, "  {:<10}{}\n", command.name, command.summary);
+    for (const Command& command : commands) fmt::print(stream, "  {:<12}{}\n", command.name, command.summary);
   }
   fmt::print(stream,
              "\n`assay COMMAND --help` shows a command's flags and an example. Try `assay run smoke`.\n");

@@ -17,11 +17,6 @@ constexpr std::chrono::milliseconds bar_interval = 200ms;
 constexpr std::chrono::milliseconds line_interval = 5s;
 constexpr int bar_width = 24;
 
-bool is_terminal(std::FILE* stream) {
-  const char* kind = std::getenv("TERM");
-  return isatty(fileno(stream)) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
-}
-
 std::size_t columns_of(std::FILE* stream) {
   winsize size{};
   return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
@@ -34,7 +29,15 @@ std::string time_left(double seconds) {
 
 }  // namespace
 
-ProgressDisplay::ProgressDisplay(std::FILE* stream) : stream_(stream), terminal_(is_terminal(stream)) {}
+bool can_redraw(std::FILE* stream) {
+  const auto variable = [](const char* name) {
+    const char* value = std::getenv(name);
+    return std::string_view(value != nullptr ? value : "");
+  };
+  return isatty(fileno(stream)) != 0 && variable("TERM") != "dumb" && variable("NO_COLOR").empty();
+}
+
+ProgressDisplay::ProgressDisplay(std::FILE* stream) : stream_(stream), terminal_(can_redraw(stream)) {}
 
 void ProgressDisplay::update(std::string_view stage, double done, Clock::time_point now) {
   if (stage != stage_) {

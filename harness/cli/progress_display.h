@@ -9,6 +9,10 @@
 
 namespace assay {
 
+/// Whether a line can be drawn over: it is a terminal that is not dumb, and NO_COLOR is not set. Assay prints
+/// no colour, and otherwise no escape sequence at all.
+bool can_redraw(std::FILE* stream);
+
 /// Shows how far a long job has come: on a terminal as a bar with the time left, elsewhere as a plain line
 /// now and then. A stage that ends quickly shows nothing.
 class ProgressDisplay {

@@ -6,8 +6,8 @@
 #include <optional>
 #include <sstream>
 
+#include "assay/harness/cache.h"
 #include "assay/harness/devices/session.h"
-#include "assay/harness/run/cache.h"
 #include "assay/harness/supervision/command.h"
 #include "assay/harness/supervision/machine_lock.h"
 #include "assay/results/table.h"

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <sstream>
 
+#include "assay/harness/cache.h"
 #include "assay/harness/peers/peers.h"
-#include "assay/harness/run/cache.h"
 #include "assay/runtime/error.h"
 #include "assay/runtime/hash.h"
 #include "assay/runtime/platform/file.h"

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <system_error>
 
+#include "assay/harness/cache.h"
 #include "assay/harness/supervision/machine_lock.h"
 #include "assay/runtime/error.h"
 #include "assay/runtime/hash.h"
@@ -56,6 +57,7 @@ Builder::Builder(const Repository& repository, BuildPlan plan)
       throw InputError("--keep {} is not a path inside the repository", kept);
     }
   }
+  trim_cache(cache_limit());
   fs::create_directories(home_);
   lock_ = open((home_ / "lock").c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0600);
   if (lock_ < 0) throw std::system_error(errno, std::generic_category(), home_.string());

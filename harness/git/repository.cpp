@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "assay/harness/cache.h"
 #include "assay/harness/installation.h"
 #include "assay/results/table.h"
 #include "assay/runtime/error.h"
@@ -46,7 +47,9 @@ Repository::Repository(const fs::path& folder)
       git_folder_(Git(root_)({"rev-parse", "--path-format=absolute", "--git-common-dir"})),
       home_(cache_folder() / "repositories" / hash_of(root_.string())),
       git_(root_, {"GIT_OBJECT_DIRECTORY=" + (home_ / "objects").string()}) {
+  hold_cached(home_);  // Before it is looked into, in case another Assay is removing it; and once it is made.
   fs::create_directories(home_ / "objects/info");
+  hold_cached(home_);
   write_file(home_ / "objects/info/alternates", (git_folder_ / "objects").string() + "\n");
 }
 

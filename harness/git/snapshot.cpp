@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "assay/harness/cache.h"
 #include "assay/harness/git/repository.h"
-#include "assay/harness/run/cache.h"
 #include "assay/results/table.h"
 #include "assay/runtime/error.h"
 #include "assay/runtime/platform/file.h"

@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
+#include "assay/harness/cache.h"
 #include "assay/harness/installation.h"
-#include "assay/harness/run/cache.h"
 #include "assay/harness/supervision/command.h"
 #include "assay/harness/supervision/machine_lock.h"
 #include "assay/runtime/error.h"
@@ -14,7 +14,7 @@ namespace assay {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr std::uint64_t cache_limit = 64 << 20;
+constexpr std::uint64_t matrices_limit = 64 << 20;
 
 /// A matrix only prints, so one that takes longer is stuck.
 constexpr double print_seconds = 20;
@@ -35,7 +35,7 @@ fs::path compile(const fs::path& source) {
   const MachineLock lock(MachineLock::For::work);
   // Preprocessing takes a tenth of the time, and is the one way to know of every header that matters.
   const std::string key = hash_of(matrix_compiler() + run_compiler(source, "-E -P"));
-  fs::path program = bounded_cache("matrices", cache_limit) / key;
+  fs::path program = bounded_cache("matrices", matrices_limit) / key;
   if (!use_cached(program)) {
     const ScratchFolder scratch;
     const fs::path draft = scratch.path() / "matrix";

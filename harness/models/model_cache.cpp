@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "assay/exporters/checkpoint/weight_files.h"
+#include "assay/harness/cache.h"
 #include "assay/harness/installation.h"
 
 namespace assay {
@@ -41,29 +42,33 @@ bool holds_whole_model(const fs::path& folder) {
 
 std::optional<fs::path> find_cached_model(const std::string& name) {
   const fs::path folder = models_folder() / name;
+  hold_cached(folder);
   return holds_whole_model(folder) ? std::optional(folder) : std::nullopt;
 }
 
 fs::path cache_model(const std::string& name, const std::function<void(const fs::path& draft)>& fill) {
   fs::path folder = models_folder() / name;
-  if (holds_whole_model(folder)) return folder;
+  if (find_cached_model(name)) return folder;
+  const std::uint64_t limit = cache_limit();
 
   fs::create_directories(models_folder() / ".locks");
   const Lock lock = lock_file(models_folder() / ".locks" / name);
-  if (holds_whole_model(folder)) return folder;
+  if (find_cached_model(name)) return folder;
 
   const fs::path draft = models_folder() / ".drafts" / name;
   fs::create_directories(draft);
+  hold_cached(draft);
   fill(draft);
   fs::remove_all(folder);  // Whatever is there has lost a file.
   fs::rename(draft, folder);
+  trim_cache(limit);
   return folder;
 }
 
 fs::path cache_file(const std::string& name, const std::function<void(const fs::path& draft)>& fill) {
   const fs::path folder = cache_folder() / "data";
   fs::path file = folder / name;
-  if (fs::exists(file)) return file;
+  if (use_cached(file)) return file;
 
   fs::create_directories(folder / ".locks");
   const Lock lock = lock_file(folder / ".locks" / name);

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "assay/harness/run/cache.h"
+#include "assay/harness/cache.h"
 #include "assay/harness/supervision/command.h"
 #include "assay/results/json.h"
 #include "assay/results/table.h"

@@ -1,6 +1,6 @@
 #include "assay/harness/run/instrument.h"
 
-#include "assay/harness/run/cache.h"
+#include "assay/harness/cache.h"
 #include "assay/harness/supervision/machine_lock.h"
 #include "assay/runtime/hash.h"
 

@@ -8,8 +8,8 @@
 #include <mutex>
 
 #include "assay/backends/coreml/package_folder.h"
+#include "assay/harness/cache.h"
 #include "assay/harness/peers/peers.h"
-#include "assay/harness/run/cache.h"
 #include "assay/harness/run/diagnosis.h"
 #include "assay/harness/run/errand.h"
 #include "assay/harness/run/expectations.h"
@@ -163,8 +163,8 @@ Evaluation Runner::export_cell(const Cell& cell) {
       .record = {.name = cell.name, .settings = cell.settings, .conditions = {.method = method}}};
   if (!cell.has_model()) return evaluation;
   // Whether a device has the engine, its own worker says.
-  const bool runs_elsewhere = cell.device.is_remote() || cell.is_timed_by_llama_main();
-  if (is_peer_cell(cell) && (!runs_elsewhere || !(own_export_settings(cell) || peer_of_program(cell)))) {
+  if (is_peer_cell(cell) &&
+      (!cell.runs_elsewhere() || !(own_export_settings(cell) || peer_of_program(cell)))) {
     const PeerBuild peer = find_peer_build(cell, build_.directory);
     if (!peer.available)
       evaluation.add({.stage = "export", .status = CellStatus::skipped, .message = peer.description});

@@ -1,7 +1,8 @@
 // Finding static ranges in chunks, against a token at a time. $ASSAY_MODEL and $ASSAY_TEXT replace the
-// bundled model and text. Each run fails unless its ranges are exactly those of the first run on as many
-// tokens.
+// bundled model and text. Each run fails unless its ranges are those of the first run on as many tokens:
+// exactly, or for the fp32 program within a thousandth.
 #include <benchmark/benchmark.h>
+#include <fmt/core.h>
 
 #include <cstdlib>
 
@@ -36,23 +37,39 @@ std::vector<Token> first_tokens(std::size_t count) {
   return tokens;
 }
 
+/// Between the ends that two observers saw, as a share of the range.
+double largest_gap(const Ranges& some, const Ranges& others) {
+  double largest = 0;
+  for (const auto& [name, range] : some) {
+    const Range a = range.seen;
+    const Range b = others.at(name).seen;
+    largest = std::max<double>(
+        largest, std::max(std::abs(a.low - b.low), std::abs(a.high - b.high)) / (a.high - a.low));
+  }
+  return largest;
+}
+
+/// By the number of tokens.
+std::map<std::int64_t, Ranges> first_found;
+
 template <class Observe>
-void find_ranges(benchmark::State& state, Observe observe) {
-  static std::map<std::int64_t, Ranges> first_found;
+void find_ranges(benchmark::State& state, bool exactly, Observe observe) {
   const std::vector<Token> tokens = first_tokens(state.range(0));
   for ([[maybe_unused]] auto iteration : state) {
     RangeObserver observer(checkpoint(), {.qmode = "8a8w"});
     observe(tokens, observer);
     const Ranges ranges = observer.ranges(0);
-    if (first_found.try_emplace(state.range(0), ranges).first->second != ranges)
-      state.SkipWithError("the ranges differ");
+    const Ranges& first = first_found.try_emplace(state.range(0), ranges).first->second;
+    const double gap = state.counters["largest_gap"] = largest_gap(first, ranges);
+    if (exactly ? first != ranges : gap > 1e-3)
+      state.SkipWithError(fmt::format("the ranges differ by {}", gap).c_str());
   }
   state.SetItemsProcessed(state.iterations() * state.range(0));
 }
 
 /// All of the text passes through one block before the next is read.
 void by_block(benchmark::State& state, int chunk) {
-  find_ranges(state, [&](Tokens tokens, RangeObserver& observer) {
+  find_ranges(state, true, [&](Tokens tokens, RangeObserver& observer) {
     calibrate(checkpoint(), tokens,
               {.sequence_length = sequence_length,
                .chunk = chunk,
@@ -67,7 +84,7 @@ void stepped_program(benchmark::State& state) {
   Session session = open_session(path);
   std::filesystem::remove(path);
   session.feed(std::array{0}, 1);  // Pages the weights in.
-  find_ranges(state, [&](Tokens tokens, RangeObserver& observer) {
+  find_ranges(state, false, [&](Tokens tokens, RangeObserver& observer) {
     session.engine().tap([&](int node, Rows value) { observer.see(session.position() - 1, node, value); });
     for (std::size_t i = 0; i < tokens.size(); ++i) {
       if (i % sequence_length == 0) session.rewind();

@@ -2,8 +2,8 @@
 
 #include <benchmark/benchmark.h>
 
+#include "assay/harness/cache.h"
 #include "assay/harness/matrix/load.h"
-#include "assay/harness/run/cache.h"
 #include "assay/harness/run/matrix_run.h"
 
 namespace assay {

@@ -85,9 +85,14 @@ void time_attention(benchmark::State& state, KvMode mode, DType type, int kv_hea
   state.SetItemsProcessed(state.iterations() * 4 * width * tokens * (depth + (tokens + 1) / 2));
 }
 
+/// Setting up takes longer than timing, so the library is not left to search for a number of iterations.
 template <class... Arguments>
-void add(const std::string& name, const Arguments&... arguments) {
-  benchmark::RegisterBenchmark(name.c_str(), arguments...)->UseRealTime()->Unit(benchmark::kMicrosecond);
+void add(const std::string& name, int tokens, const Arguments&... arguments) {
+  const int iterations = (name.starts_with("linear") ? 2400 : 400) / (tokens + 4) + 2;
+  benchmark::RegisterBenchmark(name.c_str(), arguments..., tokens)
+      ->Iterations(iterations)
+      ->UseRealTime()
+      ->Unit(benchmark::kMicrosecond);
 }
 
 std::vector<Recipe> recipes() {
@@ -114,7 +119,7 @@ const bool registered = [] {
         add(fmt::format("linear/{}/{}/{}/{}/{}", backend->name, recipe.qmode,
                         recipe.group_size > 0 ? fmt::format("g{}", recipe.group_size) : "row",
                         name_of(recipe.dtype), tokens),
-            time_linear, backend, recipe, tokens);
+            tokens, time_linear, backend, recipe);
       }
     }
     for (const auto& [mode, type] : {std::pair{KvMode::cache, DType::fp32},
@@ -125,7 +130,7 @@ const bool registered = [] {
       for (const int kv_heads : {8, 32}) {
         const int depth = tokens < 2000 ? 4096 : 0;
         add(fmt::format("attention/{}/{}/{}/{}/{}", name_of(mode), name_of(type), kv_heads, depth, tokens),
-            time_attention, mode, type, kv_heads, depth, tokens);
+            tokens, time_attention, mode, type, kv_heads, depth);
       }
     }
   }

@@ -13,7 +13,7 @@ def read_linears(file: Path) -> Times:
     """By back end, qmode, group, dtype and tokens; the fastest repetition of each."""
     times: Times = {}
     for run in json.loads(file.read_text())["benchmarks"]:
-        kind, *key = run["name"].removesuffix("/real_time").split("/")
+        kind, *key = run["name"].partition("/iterations:")[0].split("/")
         if kind == "linear" and run["run_type"] == "iteration":
             times[tuple(key)] = min(run["real_time"], times.get(tuple(key), run["real_time"]))
     return times

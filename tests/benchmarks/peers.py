@@ -28,7 +28,7 @@ MODELS = {
     "1B": "random:llama-3.2-1b",
 }
 CONTEXT, DEEP_CONTEXT = 576, 4160
-WINDOWS, WINDOW, FIRST_SCORED = 8, 512, 256
+WINDOW, FIRST_SCORED = 512, 256
 # KL is taken over this many of the float model's likeliest ids, and one lump for the rest.
 TOP = 1024
 
@@ -122,7 +122,7 @@ class Bench:
     def _kl_by_window(self, side: Side) -> list[float]:
         means = []
         with self._worker(side, "accuracy", CONTEXT, files={"program": self.program(side)}) as worker:
-            for start in range(0, WINDOWS * WINDOW, WINDOW):
+            for start in range(0, self.options.windows * WINDOW, WINDOW):
                 window = self.ids[start : start + WINDOW]
                 reference = self._reference(window)
                 reply = worker.measure("score", windows=[window], asked=[[0]] * FIRST_SCORED + reference["ids"])
@@ -132,7 +132,7 @@ class Bench:
 
     def kl(self) -> Samples:
         def of(side: Side) -> float:
-            key = ["kl", self.program(side), side.options, self.ids[: WINDOWS * WINDOW]]
+            key = ["kl", self.program(side), side.options, self.ids[: self.options.windows * WINDOW]]
             return float(np.mean(self.kept(key, lambda: {"windows": self._kl_by_window(side)})["windows"]))
 
         has_text = any(self.checkpoint.glob("tokenizer.*"))
@@ -217,7 +217,9 @@ def measure_row(bench: Bench, name: str) -> Message:
         return samples
 
     sides = [(side.name, side.build, side.recipe) for side in bench.sides]
-    return bench.kept([name, sides, options.threads, options.rounds, options.text], compute, options.again)
+    return bench.kept(
+        [name, sides, options.threads, options.rounds, options.windows, options.text], compute, options.again
+    )
 
 
 def against_best_peer(row: Row, samples: Samples, ours: str) -> str:
@@ -256,6 +258,7 @@ def parse_options() -> argparse.Namespace:
     add("--text", type=Path, required=True, help="such as WikiText-2's wiki.test.raw")
     add("--threads", type=int, default=2)
     add("--rounds", type=int, default=5)
+    add("--windows", type=int, choices=range(1, 9), default=8, help=f"of {WINDOW} tokens to take KL on")
     add("--build", type=Path, default=ROOT / "build")
     add("--out", type=Path, default=ROOT / "build/peers")
     add("--again", action="store_true", help="measure finished rows again; exports are still kept")

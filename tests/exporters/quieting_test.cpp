@@ -26,7 +26,8 @@ class Quieting : public testing::Test {
   std::vector<float> logits_of(const Checkpoint& model, const Settings& settings,
                                const Calibration* calibration = nullptr) {
     const auto path = tiny.folder() / "program";
-    export_program(model, {.recipe = Recipe::parse(settings), .calibration = calibration, .threads = 2}, path);
+    export_program(model, {.recipe = Recipe::parse(settings), .calibration = calibration, .threads = 2},
+                   path);
     Session session = open_session(path, 1);
     return all_logits(session, random_tokens(40));
   }
@@ -39,8 +40,10 @@ TEST_F(Quieting, SavesAModelWithLoudChannelsWithOrWithoutCalibration) {
   const std::vector<float> expected = logits_of(loud, {});
   const Calibration calibration = calibrate(loud, random_tokens(128, 7), {.threads = 1});
   for (const char* backend : {"portable", "xnnpack", "native"}) {
-    Settings settings{
-        {"backend", backend}, {"qmode", "torchao:8da8w"}, {"group_size", "row"}, {"activation_group", "token"}};
+    Settings settings{{"backend", backend},
+                      {"qmode", "torchao:8da8w"},
+                      {"group_size", "row"},
+                      {"activation_group", "token"}};
     if (cannot_run(Recipe::parse(settings))) continue;
     SCOPED_TRACE(backend);
     EXPECT_LT(relative_error(logits_of(loud, settings), expected), 0.05);
@@ -51,12 +54,21 @@ TEST_F(Quieting, SavesAModelWithLoudChannelsWithOrWithoutCalibration) {
 }
 
 TEST_F(Quieting, LeavesOtherToolsAlgorithmsAndFinerScalesAlone) {
-  for (Settings settings : {Settings{{"algorithm", "rtn"}}, {{"algorithm", "hqq"}}, {{"backend", "native"}}}) {
+  for (Settings settings :
+       {Settings{{"algorithm", "rtn"}}, {{"algorithm", "hqq"}}, {{"backend", "native"}}}) {
     settings["qmode"] = "8da4w";
     const std::vector<float> usual = logits_of(loud, settings);
     settings["transforms"] = "none";
     EXPECT_EQ(usual, logits_of(loud, settings));
   }
+}
+
+TEST_F(Quieting, AWeightThatIsNotFiniteIsStillNamed) {
+  const Tensor& matrix = loud.graph().tensors[3];
+  loud.scale_rows(matrix, std::array{1.0F, NAN});
+  const std::string expected = "'" + matrix.name + "' holds NaN";
+  EXPECT_THAT(refusal([&] { logits_of(loud, {{"qmode", "8da4w"}}); }), testing::HasSubstr(expected));
+  EXPECT_THAT(refusal([&] { calibrate(loud, random_tokens(128)); }), testing::HasSubstr(expected));
 }
 
 TEST_F(Quieting, ItsShortPassGivesWhatALongOneDoes) {

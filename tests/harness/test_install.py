@@ -1,6 +1,7 @@
 """`cmake --install`: a moved prefix works alone, as a program and as a CMake package."""
 
 import os
+import re
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -78,3 +79,24 @@ def test_a_project_links_the_libraries(prefix, run, tmp_path):
     run("cmake", "-S", ".", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", "build")
     assert run(tmp_path / "build/consumer", prefix / "share/assay/bundled/model") == "2048"
+
+
+def test_the_manuals_back_end_is_measured(prefix, run, repo_root, tmp_path):
+    page = (repo_root / "docs/extending.md").read_text()
+    for name, text in re.findall(r"```(?:cpp|cmake)\n(?://|#) (\S+)\n(.*?)```", page, re.DOTALL):
+        (tmp_path / name).write_text(text)
+    [commands] = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+    run("env", f"PATH={prefix}/bin:{os.environ['PATH']}", "sh", "-ec", commands)
+    with closing(sqlite3.connect(tmp_path / "assay.db")) as database:
+        assert database.execute("SELECT name, status, message FROM results WHERE name LIKE '%/mine/%'").fetchall() == [
+            ("my/bundled/mine/none/kv/fp32", "ok", ""),
+            ("my/bundled/mine/int8/kv/fp32", "skipped", "it multiplies only fp32"),
+        ]
+
+
+def test_the_debian_package_works_alone_and_names_its_libraries(build_dir, run, tmp_path):
+    run("cpack", "--config", build_dir / "CPackConfig.cmake", "-B", tmp_path / "made")
+    [package] = (tmp_path / "made").glob("assay_*.deb")
+    assert "libsqlite3-0" in run("dpkg-deb", "--field", package, "Depends")
+    run("dpkg-deb", "--extract", package, "root")
+    assert "native/int8" in run(tmp_path / "root/usr/bin/assay", "run", "smoke", "--filter", "native/int8")

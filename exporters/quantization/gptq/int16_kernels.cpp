@@ -50,6 +50,7 @@ class Int16Projection : public Projection {
       const int count = std::min(task_rows, matrix.rows - first);
       std::vector<float> values(static_cast<std::size_t>(count) * matrix.columns);
       source(first, values);
+      require_finite(matrix, values);
       const Rows rows{values.data(), count, matrix.columns};
       for (int row = 0; row < count; ++row)
         algebra().pack_weights(rows[row].data(), rows.width, first + row, packed);

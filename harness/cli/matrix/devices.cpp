@@ -55,8 +55,12 @@ void print_fields(const Json& found) {
 }
 
 Exit devices(const DevicesFlags& flags) {
-  const Matrix matrix = flags.matrix.empty() ? Matrix{.cells = choose_devices({Cell{}}, flags.devices)}
-                                             : load_matrix(flags.matrix, {.devices = flags.devices});
+  Matrix matrix;
+  if (flags.matrix.empty()) {
+    matrix.cells = choose_devices(std::vector<Cell>(1), flags.devices);
+  } else {
+    matrix = load_matrix(flags.matrix, {.devices = flags.devices});
+  }
   Json list = Json::array();
   Exit status = Exit::success;
   for (const DeviceSpec& spec : matrix.devices()) {

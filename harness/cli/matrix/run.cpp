@@ -1,11 +1,11 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <memory>
 
 #include "assay/harness/cli/matrix/commands.h"
 #include "assay/harness/cli/matrix/reproduction.h"
+#include "assay/harness/cli/progress_display.h"
 #include "assay/harness/run/matrix_run.h"
 #include "assay/harness/run/provenance.h"
 #include "assay/harness/slurm/coordinator.h"
@@ -61,7 +61,7 @@ class CellProgress {
 
   std::size_t cells_;
   bool several_devices_;
-  bool terminal_ = isatty(STDERR_FILENO) != 0;
+  bool terminal_ = can_redraw(stderr);
   Stopwatch running_;
   std::size_t done_ = 0;
   int measured_ = 0;

@@ -120,3 +120,14 @@ def test_both_sides_of_a_gate_share_one_job(rig, cluster, board, database):
     ]
     assert [job.split()[1] for job in set(cluster.jobs("%i %W")) - earlier] == ["board:1"]
     assert query(database, "SELECT kind, device FROM runs") == [("gate", "board")] * 2
+
+
+def test_a_nightly_confirms_and_bisects_through_slurm(rig, cluster, board, database):
+    project, commits = make_repository(rig, "nightly", [f"ms={10 if n < 2 else 20} size=1000" for n in range(4)])
+    nightly = ("nightly", *project, "--device", "ssh://board?name=board", *SLURM, "--db", database, "--json")
+    rig.assay(*nightly, "--head", commits[0])
+    earlier = set(cluster.jobs("%i %W"))
+    alerts = json.loads(rig.assay(*nightly, "--head", commits[-1], status=1).stdout)["alerts"]
+    assert [(alert["metric"], alert["culprit"]) for alert in alerts] == [("ms", commits[2])]
+    licences = [job.split()[1] for job in set(cluster.jobs("%i %W")) - earlier]
+    assert len(licences) >= 3 and set(licences) == {"board:1"}

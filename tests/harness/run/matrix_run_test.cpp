@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <csignal>
 
+#include "assay/harness/cache.h"
 #include "assay/harness/git/git.h"
-#include "assay/harness/run/cache.h"
 #include "assay/harness/run/provenance.h"
 #include "assay/harness/supervision/command.h"
 #include "assay/runtime/platform/file.h"
