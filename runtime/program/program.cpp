@@ -20,6 +20,9 @@ static_assert(std::endian::native == std::endian::little, "programs are mapped, 
 constexpr std::array<char, 8> signature{'A', 'S', 'S', 'A', 'Y', 'P', 'R', 'G'};
 constexpr std::uint64_t format_version = 1;
 
+/// Twice the largest tokenizer, which is nearly all of a manifest.
+constexpr std::uint64_t max_manifest_bytes = 128 << 20;
+
 struct Header {
   std::array<char, 8> signature;
   std::uint64_t version;
@@ -69,6 +72,8 @@ Header read_header(std::string_view file) {
       header.manifest_bytes > header.weights_offset - sizeof header) {
     throw InputError("its header is damaged");
   }
+  if (header.manifest_bytes > max_manifest_bytes)
+    throw InputError("its manifest is longer than the limit of {} bytes", max_manifest_bytes);
   return header;
 }
 

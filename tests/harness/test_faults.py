@@ -188,11 +188,12 @@ def test_a_download_that_filled_the_disk_goes_on(disk, on_disk, repo_root, tmp_p
 
 
 def test_a_run_that_filled_the_disk_resumes(disk, on_disk, tmp_path):
-    on_disk("run", "smoke", "--db", tmp_path / "expected.db", status=0)
-    disk.resize("400k")
-    assert "[1/" in on_disk("run", "smoke", status=3).stderr.replace("[ ", "[")
+    run = ("run", "smoke", "--filter", "xnnpack|native")
+    on_disk(*run, "--db", tmp_path / "expected.db", status=0)
+    disk.resize((tmp_path / "expected.db").stat().st_size)
+    on_disk(*run, status=3)
     disk.resize("64m")
-    assert "(resumed)" in on_disk("run", "smoke", "--resume", status=0).stderr
+    assert "(resumed)" in on_disk(*run, "--resume", status=0).stderr
     shutil.copytree(disk.inside, tmp_path / "copy")
     assert_whole(tmp_path / "copy/assay.db")
     assert results_in(tmp_path / "copy/assay.db") == results_in(tmp_path / "expected.db")

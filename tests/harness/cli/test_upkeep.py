@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import subprocess
 
 import pytest
@@ -27,7 +28,7 @@ def test_every_command_has_an_example_of_flags_that_it_takes(assay):
     for command in set(commands) - {"job"}:
         usage, _, example = assay(command, "--help").stdout.partition("Example:")
         assert f"assay {command}" in example
-        assert all(flag in usage for flag in re.findall(r" (--?[a-zA-Z][\w-]*)", example)), command
+        assert all(word in usage for word in shlex.split(example) if word.startswith("-")), command
 
 
 @pytest.mark.parametrize(
