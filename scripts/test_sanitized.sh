@@ -5,7 +5,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 build=${ASSAY_BUILD:-$root/build}
 
-"$root/scripts/setup.sh" clang-19 libclang-rt-19-dev
+"$root/scripts/setup.sh" clang-19 libclang-rt-19-dev llvm-19
 "$root/scripts/build.sh" thread_pool_tsan
 # GCC 12's TSan cannot start in the wider address space of newer kernels.
 setarch --addr-no-randomize "$build/thread_pool_tsan" --gtest_brief=1 --gtest_filter='ThreadPool.*'

@@ -11,6 +11,7 @@
 
 #include "assay/backends/cpu/vector_kernels.h"
 #include "assay/backends/xnnpack/xnnpack.h"
+#include "assay/runtime/error.h"
 #include "assay/runtime/program/layout.h"
 
 namespace assay {
@@ -79,8 +80,11 @@ class Shard {
 
   void create(const Tensor& matrix, const std::byte* data) {
     xnn_operator_t op = nullptr;
-    check(xnnpack_has_kernel(matrix.scheme) ? create_quantized(matrix, data, &op)
-                                            : create_float(matrix, data, &op));
+    const xnn_status made = xnnpack_has_kernel(matrix.scheme) ? create_quantized(matrix, data, &op)
+                                                              : create_float(matrix, data, &op);
+    if (made == xnn_status_invalid_parameter)
+      throw InputError("tensor '{}' is damaged: XNNPACK refuses its scales; export it again", matrix.name);
+    check(made);
     op_.reset(op);
   }
 

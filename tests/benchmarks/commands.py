@@ -1,4 +1,4 @@
-"""Every command that needs no peer or device, on a small input, a usual one and ten times that. It needs an idle machine.
+"""Each command that needs no peer or device, on a small input, a large one and ten times that. Run it when idle.
 
 Export, generation and the verdicts have benchmarks of their own for large models.
 """

@@ -71,6 +71,24 @@ TEST_F(Quieting, AWeightThatIsNotFiniteIsStillNamed) {
   EXPECT_THAT(refusal([&] { calibrate(loud, random_tokens(128)); }), testing::HasSubstr(expected));
 }
 
+TEST_F(Quieting, RowsAndChannelsOfZerosAreHarmless) {
+  EditedCheckpoint pruned(tiny.checkpoint(), false);
+  for (const Tensor& tensor : pruned.graph().tensors) {
+    if (tensor.name.ends_with("proj.weight")) pruned.scale_rows(tensor, std::array{0.0F, 0.0F, 1.0F});
+  }
+  const std::vector<float> expected = logits_of(pruned, {});
+  const Calibration calibration = calibrate(pruned, random_tokens(128, 7), {.threads = 1});
+  for (const char* algorithm : {"search", "gptq", "rtn", "hqq"}) {
+    for (const char* group : {"32", "row"}) {
+      const Settings settings{
+          {"backend", "xnnpack"}, {"qmode", "8da4w"}, {"group_size", group}, {"algorithm", algorithm}};
+      if (cannot_run(Recipe::parse(settings))) continue;
+      EXPECT_LT(relative_error(logits_of(pruned, settings, &calibration), expected), 0.3)
+          << algorithm << group;
+    }
+  }
+}
+
 TEST_F(Quieting, ItsShortPassGivesWhatALongOneDoes) {
   const auto pass = [&](int count) {
     std::vector<float> logits;

@@ -66,13 +66,13 @@ void read_settings(std::string_view bytes) {
   }
 }
 
-/// The input is a whole file, or else a manifest, which is given a fitting header and weights of zeros.
+/// The input is a whole file, or else a manifest, which is given a fitting header and weights.
 void run_program(std::string_view bytes) {
   constexpr std::uint64_t weight_bytes = 1 << 16;
   std::string file(bytes);
   if (bytes.find("ASSAYPRG") == std::string_view::npos) {
     file = encode_head(decode_manifest(file).manifest, "", weight_bytes);
-    file.resize(file.size() + weight_bytes);
+    file.resize(file.size() + weight_bytes, '\x3c');  // A small positive number in every float type.
   }
   const auto program = std::make_shared<const Program>(saved("program", file));
   const Recipe& recipe = program->recipe();

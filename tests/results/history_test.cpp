@@ -25,10 +25,10 @@ using testing::SizeIs;
 std::vector<double> noisy(const std::vector<std::pair<int, double>>& levels, double noise,
                           unsigned seed = 1) {
   std::mt19937 random(seed);
-  std::normal_distribution<double> normal(0, noise);
+  std::normal_distribution<double> normal;
   std::vector<double> values;
   for (const auto& [count, level] : levels) {
-    for (int i = 0; i < count; ++i) values.push_back(level * (1 + normal(random)));
+    for (int i = 0; i < count; ++i) values.push_back(level * (1 + noise * normal(random)));
   }
   return values;
 }

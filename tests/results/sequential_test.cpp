@@ -15,7 +15,7 @@ namespace {
 using Noise = std::function<double(std::mt19937&)>;
 
 Noise normal(double spread) {
-  return [=](std::mt19937& random) { return std::normal_distribution(0.0, spread)(random); };
+  return [=](std::mt19937& random) { return spread * std::normal_distribution()(random); };
 }
 
 Noise heavy_tailed(double spread) {

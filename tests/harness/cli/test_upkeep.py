@@ -6,6 +6,7 @@ import pty
 import re
 import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -64,7 +65,7 @@ def test_the_model_that_was_used_longest_ago_makes_room(cache):
     first, second = (cache("locate", shape(layers)).stdout.strip() for layers in (1, 2))
     cache("locate", shape(1))
     third = cache("locate", shape(3), limit="7MiB").stdout.strip()
-    assert [os.path.isdir(folder) for folder in (first, second, third)] == [True, False, True]
+    assert [Path(folder).is_dir() for folder in (first, second, third)] == [True, False, True]
     listed = json.loads(cache("cache", "--json", limit="7MiB").stdout)
     assert len(listed["entries"]) == 2 and 5 << 20 < listed["bytes"] <= listed["limit_bytes"]
 
@@ -90,4 +91,4 @@ def test_trimming_spares_history_tools_and_what_is_in_use(cache, build_dir, tmp_
     environment = os.environ | {"ASSAY_CACHE": str(tmp_path / "cache")}
     with subprocess.Popen(export, cwd=tmp_path, env=environment), (tmp_path / "text").open("w"):
         cache("cache", "--trim", "0")
-    assert all(path.exists() for path in spared) and os.path.isdir(used) and not os.path.exists(idle)
+    assert all(path.exists() for path in spared) and Path(used).is_dir() and not Path(idle).exists()
