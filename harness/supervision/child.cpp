@@ -81,6 +81,16 @@ void execute(char* const* arguments, char* const* environment) {
   }
 }
 
+/// `become` shares this process's memory until it execs or exits, so it may only make system calls. A fork
+/// would copy our page tables, which is a fifth of a small cell's time.
+template <class Become>
+pid_t start_child(const Become& become) {
+  const pid_t id = vfork();
+  if (id == 0) become();
+  if (id < 0) cannot_start();
+  return id;
+}
+
 void reap(pid_t process) {
   while (waitpid(process, nullptr, 0) < 0 && errno == EINTR) {
   }
@@ -99,10 +109,7 @@ Child::Child(const Launch& launch) {
   Channel errors = make_pipe();
   Channel failure = make_pipe();
 
-  id_ = fork();
-  if (id_ < 0) cannot_start();
-  if (id_ == 0) {
-    // Another thread may have held the allocator's lock, so nothing here may allocate.
+  id_ = start_child([&] {
     if (setpgid(0, 0) == 0 && dup2(in.reader.number(), STDIN_FILENO) >= 0 &&
         dup2(out.writer.number(), STDOUT_FILENO) >= 0 && dup2(errors.writer.number(), STDERR_FILENO) >= 0 &&
         (launch.directory.empty() || chdir(launch.directory.c_str()) == 0) &&
@@ -111,7 +118,7 @@ Child::Child(const Launch& launch) {
     }
     const int code = errno;
     _exit(write(failure.writer.number(), &code, sizeof code) > 0 ? 127 : 126);
-  }
+  });
   input = std::move(in.writer);
   output = std::move(out.reader);
   log = std::move(errors.reader);

@@ -116,18 +116,19 @@ void Process::wait_until(const std::function<bool()>& done) {
     throw_if_interrupted();
     const Stopwatch wait;
     // Once the output has closed, the exit is a moment away, and no descriptor will announce it.
-    transfer(child_.output.is_open() ? interval_ : 1ms);
+    transfer(child_.output.is_open() ? interval_ : 200us);
     read_memory();
     if (wait.seconds() > suspended_seconds) deadline += wait.seconds();
     watch(deadline);
   }
 }
 
-void Process::transfer(std::chrono::milliseconds timeout) {
+void Process::transfer(std::chrono::microseconds timeout) {
   std::array<pollfd, 3> streams{{{child_.output.number(), POLLIN},
                                  {child_.log.number(), POLLIN},
                                  {unsent_.empty() ? -1 : child_.input.number(), POLLOUT}}};
-  poll(streams.data(), streams.size(), static_cast<int>(timeout.count()));
+  const timespec limit{timeout / 1s, timeout % 1s / 1ns};
+  ppoll(streams.data(), streams.size(), &limit, nullptr);
   receive();
   send_some();
 }

@@ -54,7 +54,7 @@ class Process {
 
  private:
   void wait_until(const std::function<bool()>& done);
-  void transfer(std::chrono::milliseconds timeout);
+  void transfer(std::chrono::microseconds timeout);
   void send_some();
   void receive();
   void watch(double deadline);

@@ -97,11 +97,11 @@ ImportCounts store_import(Store& store, std::vector<ImportedRun> runs) {
   store.transaction([&] {
     KnownMeasurements known(store, runs.front().run.started, runs.back().run.started);
     for (auto& [run, cells] : runs) {
+      std::vector<CellRecord> fresh;
       for (CellRecord& cell : cells) {
-        if (!keep_new(run, cell, known, counts)) continue;
-        if (run.id.empty()) run = store.begin_run(run);
-        store.add_cell(run.id, cell);
+        if (keep_new(run, cell, known, counts)) fresh.push_back(std::move(cell));
       }
+      if (!fresh.empty()) store.add_cells(store.begin_run(run).id, fresh);
     }
   });
   return counts;

@@ -45,27 +45,59 @@ std::int64_t metric_key(const Store& store, const Metric& metric) {
                 metric.absolute_floor, metric.title);
 }
 
-Conditions with_device(const Store& store, std::int64_t run, Conditions conditions) {
-  Query row(store, "SELECT device, os FROM runs WHERE id = ?", run);
-  row.next();
-  const std::string device = row.text();
-  if (conditions.device.empty()) conditions.device = device;
-  if (conditions.os.empty() && conditions.device == device) conditions.os = row.text();
-  return conditions;
-}
+/// Adds cells to one run, within a transaction. Neighbours mostly share their conditions and metrics, so it
+/// remembers the keys of the last.
+class CellWriter {
+ public:
+  CellWriter(const Store& store, const std::string& run_id)
+      : store_(store), run_key_(run_key(store, run_id)), run_(store.run_with_id(run_id).value()) {}
 
-void add_measurements(const Store& store, std::int64_t result, const CellRecord& cell) {
-  for (const Measurement& measurement : cell.measurements) {
-    if (cell.find(measurement.metric.name) != &measurement) {
-      throw std::invalid_argument(
-          fmt::format("cell {} has two values of {}", cell.name, measurement.metric.name));
-    }
-    const std::int64_t metric = metric_key(store, measurement.metric);
-    Query(store, "INSERT INTO readings VALUES (?, ?, ?)", result, metric, measurement.value).run();
-    if (measurement.samples.empty()) continue;
-    Query(store, "INSERT INTO samples VALUES (?, ?, ?)", result, metric, encode(measurement.samples)).run();
+  void add(const CellRecord& cell) {
+    const std::int64_t key = cell_key(store_, cell);
+    Conditions conditions = cell.conditions;
+    if (conditions.device.empty()) conditions.device = run_.device;
+    if (conditions.os.empty() && conditions.device == run_.device) conditions.os = run_.os;
+    if (conditions_.second == 0 || conditions_.first != conditions)
+      conditions_ = {conditions, conditions_key(store_, conditions)};
+
+    const auto earlier = Query(store_,
+                               "SELECT results.id FROM results JOIN conditions ON conditions.id = conditions "
+                               "WHERE run = ? AND cell = ? AND device = ?",
+                               run_key_, key, conditions.device)
+                             .all([](Query& row) { return row.integer(); });
+    for (const std::int64_t result : earlier) Query(store_, "DELETE FROM results WHERE id = ?", result).run();
+    Query(store_, "INSERT INTO results VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", run_key_, key,
+          conditions_.second, std::string(to_string(cell.status)), cell.name, cell.stage, cell.message,
+          cell.resume_key)
+        .run();
+    const std::int64_t result = store_.database().getLastInsertRowid();
+    add_measurements(result, cell);
+    if (cell.stages.empty() && cell.trace.empty() && cell.log.empty() && cell.detail.empty()) return;
+    Query(store_, "INSERT INTO diagnostics VALUES (?, ?, ?, ?, ?)", result, encode(cell.stages),
+          encode(cell.trace), cell.log, cell.detail)
+        .run();
   }
-}
+
+ private:
+  void add_measurements(std::int64_t result, const CellRecord& cell) {
+    for (const Measurement& measurement : cell.measurements) {
+      const Metric& metric = measurement.metric;
+      if (cell.find(metric.name) != &measurement)
+        throw std::invalid_argument(fmt::format("cell {} has two values of {}", cell.name, metric.name));
+      auto& [declared, key] = metrics_[metric.name];
+      if (key == 0 || declared != metric) key = metric_key(store_, declared = metric);
+      Query(store_, "INSERT INTO readings VALUES (?, ?, ?)", result, key, measurement.value).run();
+      if (measurement.samples.empty()) continue;
+      Query(store_, "INSERT INTO samples VALUES (?, ?, ?)", result, key, encode(measurement.samples)).run();
+    }
+  }
+
+  const Store& store_;
+  std::int64_t run_key_;
+  RunRecord run_;
+  std::pair<Conditions, std::int64_t> conditions_{};
+  std::map<std::string, std::pair<Metric, std::int64_t>> metrics_;
+};
 
 std::vector<Measurement> read_measurements(const Store& store, std::int64_t result) {
   const std::string sql = fmt::format(
@@ -81,25 +113,10 @@ std::vector<Measurement> read_measurements(const Store& store, std::int64_t resu
 
 }  // namespace
 
-void Store::add_cell(const std::string& run_id, const CellRecord& cell) {
+void Store::add_cells(const std::string& run_id, std::span<const CellRecord> cells) {
   transaction([&] {
-    const std::int64_t run = run_key(*this, run_id);
-    const std::int64_t key = cell_key(*this, cell);
-    const Conditions conditions = with_device(*this, run, cell.conditions);
-    Query(*this,
-          "DELETE FROM results WHERE run = ? AND cell = ? "
-          "AND conditions IN (SELECT id FROM conditions WHERE device = ?)",
-          run, key, conditions.device)
-        .run();
-    Query(*this, "INSERT INTO results VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", run, key,
-          conditions_key(*this, conditions), std::string(to_string(cell.status)), cell.name, cell.stage,
-          cell.message, cell.resume_key)
-        .run();
-    const std::int64_t result = database_->getLastInsertRowid();
-    add_measurements(*this, result, cell);
-    Query(*this, "INSERT INTO diagnostics VALUES (?, ?, ?, ?, ?)", result, encode(cell.stages),
-          encode(cell.trace), cell.log, cell.detail)
-        .run();
+    CellWriter writer(*this, run_id);
+    for (const CellRecord& cell : cells) writer.add(cell);
   });
 }
 

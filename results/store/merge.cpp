@@ -21,13 +21,13 @@ void merge_run(Store& store, const Store& other, const RunRecord& run, MergeCoun
   std::map<std::pair<std::string, std::string>, std::pair<std::string, CellStatus>> stored;
   for (const CellRecord& cell : store.cells(run.id))
     stored[{cell.identity(), cell.conditions.device}] = {cell.resume_key, cell.status};
-  for (const CellRecord& cell : other.cells(run.id)) {
+  std::vector<CellRecord> cells = other.cells(run.id);
+  std::erase_if(cells, [&](const CellRecord& cell) {
     const auto twin = stored.find({cell.identity(), cell.conditions.device});
-    if (twin != stored.end() && (!is_newer || twin->second == std::pair(cell.resume_key, cell.status)))
-      continue;
-    store.add_cell(run.id, cell);
-    ++counts.cells;
-  }
+    return twin != stored.end() && (!is_newer || twin->second == std::pair(cell.resume_key, cell.status));
+  });
+  store.add_cells(run.id, cells);
+  counts.cells += std::ssize(cells);
 }
 
 void merge_baselines(Store& store, const Store& other, MergeCounts& counts) {

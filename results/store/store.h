@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -44,8 +45,9 @@ class Store {
 
   /// Stores a run and returns it, with a new `id` and the time `started` unless it had them.
   RunRecord begin_run(RunRecord run);
-  /// Stores a cell in one transaction, replacing the run's earlier result for that cell and device.
-  void add_cell(const std::string& run_id, const CellRecord& cell);
+  /// Stores cells in one transaction. Each replaces the run's earlier result for that cell and device.
+  void add_cells(const std::string& run_id, std::span<const CellRecord> cells);
+  void add_cell(const std::string& run_id, const CellRecord& cell) { add_cells(run_id, {&cell, 1}); }
   void finish_run(const std::string& run_id, UnixTime time = unix_now());
 
   /// The most recently started first.

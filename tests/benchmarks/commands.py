@@ -30,6 +30,8 @@ COMMANDS = [
     ("", "cache"),
     ("", "inspect model.assay"),
     ("", "generate -m model.assay --prompt Once --max_new_tokens 1"),
+    ("", "run smoke --filter native/int8/kv/ --db smoke.db"),
+    ("", "pick --db smoke.db"),
     ("10 kB of text", "tokenize -m model.assay <text.txt"),
     ("10 kB of text", "eval -m model.assay --text text.txt --windows 1"),
     ("10 kB of text", "export -c bundled -qmode 8da4w -n out --calibration_file text.txt --calibration_tokens 512"),
@@ -41,7 +43,6 @@ COMMANDS = [
     ("1,000 values", "results --list"),
     ("1,000 values", "show latest cell-0"),
     ("1,000 values", "compare latest~1 latest"),
-    ("1,000 values", "pick --best ms"),
     ("1,000 values", "changes"),
     ("1,000 values", "report"),
     ("1,000 values", "alerts"),
@@ -54,7 +55,7 @@ def write_inputs(folder: Path, scale: int) -> None:
     (folder / "few.cpp").write_text(MATRIX.replace("CELLS", str(scale)))
     cells = min(20 * scale, 1000)
     rows = (
-        f"{1_700_000_000 + night * 86400},{night:040x},cell-{cell},ms,ms,{100 + (night * 7 + cell * 13) % 11 / 10}\n"
+        f"{1_700_000_000 + night * 86400},{night:040x},cell-{cell},decode_tok_s,tok/s,{100 + (night * 7 + cell * 13) % 11 / 10}\n"
         for night in range(1000 * scale // cells)
         for cell in range(cells)
     )

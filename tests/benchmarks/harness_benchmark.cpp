@@ -28,13 +28,14 @@ void run_and_store(benchmark::State& state, const Matrix& matrix) {
 /// Real cells, each with its three processes and its transaction, on a model too small to take any time.
 void cell_overhead(benchmark::State& state) {
   Matrix matrix{.name = "overhead"};
-  for (int prompt = 1; prompt <= 20; ++prompt) {
-    matrix.cells.push_back({.name = std::to_string(prompt),
+  for (int context = 16; context < 36; ++context) {
+    matrix.cells.push_back({.name = std::to_string(context),
                             .settings = {{"model", "random:vocabulary=64,width=8,heads=1,layers=1"},
                                          {"backend", "portable"},
-                                         {"prompt", std::to_string(prompt)},
+                                         {"max_context", std::to_string(context)},
+                                         {"prompt", "1"},
                                          {"windows", "1"},
-                                         {"window", "8"}}});
+                                         {"window", "2"}}});
   }
   run_and_store(state, matrix);
 }
