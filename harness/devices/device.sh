@@ -186,7 +186,7 @@ keep_draft() { mv "assay-drafts/$1" assay-objects/ && touch "assay-objects/$1"; 
 # ---- Probing
 
 # FILE KEY. The value in the first line that is like `key : value` or `key="value"`.
-field() { sed -n "s/^$2[[:space:]]*[:=][[:space:]\"]*\([^\"]*\).*/\1/p" "$1" | head -n 1; }
+field() { sed -n "/^$2[[:space:]]*[:=][[:space:]\"]*\([^\"]*\).*/{s//\1/p;q;}" "$1"; }
 
 probe_android() {
   echo "system android"

@@ -27,7 +27,7 @@ std::vector<std::string> numbers(int count) {
 int main() {
   std::vector<Device> eight;
   for (const std::string& n : numbers(8)) eight.push_back(Device::ssh("b" + n, "b" + n));
-  const Table waiting = Table{}.samples(1).axis("n", numbers(8)).command("wait", "sleep 4");
+  const Table waiting = Table{}.samples(1).axis("n", numbers(8)).axis("s", {"4", "8"}).command("wait", "sleep {s}");
   print({
       Table{}.models({"random:vocabulary=64,width=8,heads=1,layers=1"}).backends({portable}).threads({1})
           .workloads({{.name = "tiny", .prompt = 4, .generate = 1, .windows = 1, .window = 8}})
@@ -63,11 +63,15 @@ def parallel(rig):
     """Eight cells that only wait: all on one device, and then one on each of eight."""
     for number in range(8):
         rig.assay("devices", "--device", Board(rig, f"b{number}").address)
-    one, cells = timed(rig, "one", "--filter", "wait", "--device", "ssh://b0")
-    eight, same_cells = timed(rig, "eight", "--filter", "wait")
-    assert cells == same_cells == 8
-    print(f"parallel: {one:.1f} s on one device, {eight:.1f} s on eight: {one / eight:.2f} times; the target is 7")
-    return one / eight >= 7
+    ratios = []
+    for seconds in (4, 8):
+        waiting = ("--filter", f"wait/.*s={seconds}")
+        one, cells = timed(rig, f"one-{seconds}", *waiting, "--device", "ssh://b0")
+        eight, same_cells = timed(rig, f"eight-{seconds}", *waiting)
+        assert cells == same_cells == 8
+        ratios.append(one / eight)
+        print(f"parallel, {seconds} s a cell: {one:.1f} s on one device, {eight:.1f} s on eight: {ratios[-1]:.2f} of 7")
+    return min(ratios) >= 7
 
 
 def slurm(rig):
