@@ -42,7 +42,8 @@ def clone(repo_root, build_dir, tmp_path_factory):
     return folder
 
 
-def test_its_commands(readme, clone):
+def test_its_commands(readme, clone, tmp_path, monkeypatch):
+    monkeypatch.setenv("ASSAY_CACHE", str(tmp_path))
     lines = [line for block in re.findall(r"```sh\n(.*?)```", readme, re.DOTALL) for line in block.splitlines()]
     lines = [line.partition(" # ")[0] for line in lines if not any(word in line for word in RUN_ELSEWHERE)]
     assert len(lines) >= 8
@@ -62,7 +63,4 @@ def test_its_commands(readme, clone):
 def test_its_matrix(readme, assay, tmp_path):
     [matrix] = re.findall(r"```cpp\n(.*?)```", readme, re.DOTALL)
     (tmp_path / "mine.cpp").write_text(matrix)
-    assert (
-        "ok"
-        in assay("run", "mine.cpp", "--filter", "xnnpack/8da4w/g32/kv8", cwd=tmp_path, env={"ASSAY_CACHE": ""}).stdout
-    )
+    assert "ok" in assay("run", "mine.cpp", "--filter", "xnnpack/8da4w/g32/kv8", cwd=tmp_path).stdout

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <sstream>
 #include <stdexcept>
 
@@ -49,7 +50,11 @@ CommandResult Git::run(const Words& arguments) const {
 std::string Git::operator()(const Words& arguments) const {
   const CommandResult result = run(arguments);
   if (!result.succeeded) {
-    throw std::runtime_error(fmt::format("git {} in {} {}: {}", fmt::join(arguments, " "), folder_.string(),
+    // A remote's address may hold a token.
+    Words shown = arguments;
+    std::ranges::replace_if(
+        shown, [](const std::string& word) { return word.find("://") != word.npos; }, "URL");
+    throw std::runtime_error(fmt::format("git {} in {} {}: {}", fmt::join(shown, " "), folder_.string(),
                                          result.ending, chomped(result.log)));
   }
   return chomped(result.output);

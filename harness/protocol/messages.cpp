@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cmath>
 #include <concepts>
 #include <limits>
 
@@ -104,6 +105,11 @@ void read(const json& from, T& value) {
     for (const auto& [key, number] : from.get_ref<const json::object_t&>()) read(number, value[key]);
   } else if constexpr (Is<T, double>) {
     value = from.is_null() ? std::numeric_limits<double>::quiet_NaN() : from.get<double>();
+  } else if constexpr (Is<T, int>) {
+    const auto number = from.get<double>();
+    if (std::abs(number) > std::numeric_limits<int>::max() || number != std::trunc(number))
+      throw ProtocolError(from.dump() + " is not a whole number of 32 bits");
+    value = static_cast<int>(number);
   } else {
     from.get_to(value);
   }

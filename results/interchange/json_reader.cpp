@@ -134,11 +134,19 @@ std::map<std::string, std::string> llama_settings(const json& row) {
   return settings;
 }
 
+int count_of(const json& value) {
+  const auto number = value.get<double>();
+  if (number < 0 || number > 1e9 || number != std::trunc(number))
+    throw std::invalid_argument(fmt::format("{} is not a count of tokens or threads", number));
+  return static_cast<int>(number);
+}
+
 CellRecord llama_cell(const json& row) {
-  const int prompt = row.at("n_prompt");
-  const int generated = row.at("n_gen");
-  const int depth = row.value("n_depth", 0);
-  CellRecord cell{.settings = llama_settings(row), .conditions = {.threads = row.value("n_threads", 0)}};
+  const int prompt = count_of(row.at("n_prompt"));
+  const int generated = count_of(row.at("n_gen"));
+  const int depth = count_of(row.value("n_depth", json(0)));
+  CellRecord cell{.settings = llama_settings(row),
+                  .conditions = {.threads = count_of(row.value("n_threads", json(0)))}};
   cell.name = fmt::format(
       "llama.cpp/{}/{}{}{}{}/t{}", std::filesystem::path(cell.settings["model_filename"]).stem().string(),
       prompt > 0 ? fmt::format("pp{}", prompt) : "", prompt > 0 && generated > 0 ? "+" : "",

@@ -21,11 +21,24 @@ std::size_t first_plain_space(std::string_view text) {
   return std::string_view::npos;
 }
 
+/// The library reports most damage by a status, and its trie reports the rest by throwing.
+std::optional<std::string> fault_in_loading(sentencepiece::SentencePieceProcessor& model,
+                                            std::string_view bytes) {
+  try {
+    const auto status = model.LoadFromSerializedProto(bytes);
+    return status.ok() ? std::nullopt : std::optional<std::string>(status.message());
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+}
+
 class SentencePiece : public Tokenizer {
  public:
   explicit SentencePiece(std::string_view bytes) {
-    const auto status = model_.LoadFromSerializedProto(bytes);
-    if (!status.ok()) throw InputError("damaged SentencePiece model: {}", status.message());
+    if (const std::optional<std::string> fault = fault_in_loading(model_, bytes))
+      throw InputError("damaged SentencePiece model: {}", *fault);
 
     const std::vector<std::string> probe = model_.EncodeAsPieces("a");
     adds_leading_space_ = !probe.empty() && probe[0].starts_with(space_mark);

@@ -112,7 +112,7 @@ def start(parser, options):
     (folder / "corpus").mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(SEEDS[parser](options.assay.resolve(), folder)):
         (folder / "corpus" / f"seed-{number}").write_bytes(seed)
-    limits = [f"-max_total_time={options.seconds}", f"-runs={options.runs}", "-timeout=20", "-malloc_limit_mb=512"]
+    limits = [f"-max_total_time={options.seconds}", f"-runs={options.runs}", "-timeout=60", "-malloc_limit_mb=512"]
     command = [options.fuzzer.resolve(), "corpus", "-seed=1", "-print_final_stats=1", *limits]
     with (folder / "log").open("w") as log:
         return subprocess.Popen(command, cwd=folder, stderr=log, env=os.environ | {"ASSAY_PARSER": parser})

@@ -123,6 +123,8 @@ TEST(ImportJson, RefusesWhatItCannotRead) {
               HasSubstr("time_unit 'h'"));
   EXPECT_THAT(refusal_of(R"({"results": []})"), HasSubstr("neither"));
   EXPECT_THAT(refusal_of(std::string(100000, '[')), HasSubstr("nested more than 32"));
+  EXPECT_THAT(refusal_of(R"([{"model_filename": "m", "n_prompt": 5e29, "n_gen": 0, "avg_ts": 1}])"),
+              HasSubstr("not a count"));
 }
 
 TEST(Import, StoresOnlyWhatIsNew) {

@@ -227,6 +227,8 @@ TEST(Tokenizer, NamesWhatIsWrongWithAFile) {
       {bin.substr(0, bin.size() - 1), "cut short"},
       {bin.substr(0, bin.size() - 9), "expected 265 tokens, found 264"},
       {sentencepiece_file().substr(0, 100), "damaged SentencePiece"},
+      // An unknown piece, and one that is a NUL.
+      {std::string("\n\5\n\1?\x18\2\n\3\n\1\0", 12), "damaged SentencePiece"},
   };
   for (const auto& [file, cause] : cases)
     EXPECT_THAT(refusal_of(file), AllOf(HasSubstr("my/tokenizer: "), HasSubstr(cause)));

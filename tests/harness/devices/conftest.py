@@ -13,12 +13,15 @@ int main() {
   const Table once = Table{}.samples(1);
   const std::string journal = R"(echo {n} >>"$BOARD/journal")";
   const std::string alone = R"(mkdir "$BOARD/busy" && sleep 0.1 && rmdir "$BOARD/busy")";
+  // Slowly, since a shell that is refused memory crashes, and the watchdog must come first.
+  const std::string grow = R"(x=0123456789; while [ ${#x} -lt 1000000 ]; do x=$x$x; done
+                              n=0; while :; do n=$((n + 1)); eval "v$n=\$x"; sleep 0.1; done)";
   print({
       once.axis("n", {"1", "2"}).command("before", journal),
       once.command("held", R"(touch "$BOARD/held"; while [ -e "$BOARD/hold" ]; do sleep 0.1; done)"),
       once.axis("n", {"3", "4", "5"}).command("after", journal),
       once.axis("n", {"1", "2", "3", "4"}).command("alone", alone),
-      once.command("limit-memory", "x=0123456789; while :; do x=$x$x; done").memory_cap(24_MiB),
+      once.command("limit-memory", grow).memory_cap(24_MiB),
       once.command("limit-time", "sleep 987").deadline_seconds(2),
       once.command("limit-crash", "kill -s SEGV $$"),
       once.axis("word", {R"(it's a "$HOME" `id` \n; *)"}).files({"a 'b' $c"})

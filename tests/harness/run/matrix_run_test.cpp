@@ -201,6 +201,14 @@ TEST_F(Running, CachesStayBounded) {
   EXPECT_TRUE(fs::exists(live.path()));
 }
 
+TEST_F(Running, AFailedGitCommandShowsNoToken) {
+  const auto set_remote = [&] {
+    Git(scratch / "absent")({"config", "remote.origin.url", "https://a:secret@host/r"});
+  };
+  EXPECT_THAT(set_remote, testing::ThrowsMessage<std::runtime_error>(testing::AllOf(
+                              testing::HasSubstr("git config"), testing::Not(testing::HasSubstr("secret")))));
+}
+
 TEST_F(Running, DescribesTheCommitAndItsUncommittedChanges) {
   const Git git(scratch.write("repo/file", "one").parent_path());
   git({"init", "--quiet"});

@@ -58,7 +58,8 @@ TEST(Protocol, CarriesEveryFieldBothWays) {
 }
 
 TEST(Protocol, RefusesWhatIsNoMessage) {
-  for (const char* line : {"", "hello", "[]", "{", R"({"metrics": {"m": "fast"}})", R"({"best": 3})"}) {
+  for (const char* line : {"", "hello", "[]", "{", R"({"metrics": {"m": "fast"}})", R"({"best": 3})",
+                           R"({"best": [5e29]})", R"({"best": [4294967297]})", R"({"best": [1.5]})"}) {
     EXPECT_THROW(decode_reply(line), ProtocolError) << line;
   }
   EXPECT_THROW(decode_reply(R"({"ids":)" + std::string(100000, '[') + std::string(100000, ']') + "}"),
