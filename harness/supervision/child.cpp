@@ -85,7 +85,7 @@ void execute(char* const* arguments, char* const* environment) {
 /// would copy our page tables, which is a fifth of a small cell's time.
 template <class Become>
 pid_t start_child(const Become& become) {
-  const pid_t id = vfork();
+  const pid_t id = vfork();  // NOLINT(bugprone-unsafe-functions): posix_spawn cannot set a limit.
   if (id == 0) become();
   if (id < 0) cannot_start();
   return id;

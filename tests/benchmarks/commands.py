@@ -55,7 +55,7 @@ def write_inputs(folder: Path, scale: int) -> None:
     (folder / "few.cpp").write_text(MATRIX.replace("CELLS", str(scale)))
     cells = min(20 * scale, 1000)
     rows = (
-        f"{1_700_000_000 + night * 86400},{night:040x},cell-{cell},decode_tok_s,tok/s,{100 + (night * 7 + cell * 13) % 11 / 10}\n"
+        f"{1_700_000_000 + night * 86400},{night:040x},cell-{cell},decode_tok_s,tok/s,{100 + (night + cell) % 3}\n"
         for night in range(1000 * scale // cells)
         for cell in range(cells)
     )
