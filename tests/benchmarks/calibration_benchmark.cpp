@@ -1,6 +1,6 @@
 // Finding static ranges in chunks, against a token at a time. $ASSAY_MODEL and $ASSAY_TEXT replace the
 // bundled model and text. Each run fails unless its ranges are those of the first run on as many tokens:
-// exactly, or for the fp32 program within a thousandth.
+// exactly, or for the fp32 program within one step of an 8-bit grid.
 #include <benchmark/benchmark.h>
 #include <fmt/core.h>
 
@@ -61,7 +61,7 @@ void find_ranges(benchmark::State& state, bool exactly, Observe observe) {
     const Ranges ranges = observer.ranges(0);
     const Ranges& first = first_found.try_emplace(state.range(0), ranges).first->second;
     const double gap = state.counters["largest_gap"] = largest_gap(first, ranges);
-    if (exactly ? first != ranges : gap > 1e-3)
+    if (exactly ? first != ranges : gap > 1.0 / 255)
       state.SkipWithError(fmt::format("the ranges differ by {}", gap).c_str());
   }
   state.SetItemsProcessed(state.iterations() * state.range(0));
