@@ -133,7 +133,10 @@ ASSAY_INLINE void for_each_unpacked_tile(const MatmulTask& task, const PanelMatr
                task.scratch + row / panel_rows * block.panel_bytes);
       }
       const int columns = lesser(block.columns, matrix.columns - chunk * chunk_columns);
-      for (int token = 0; token < task.tokens; token += most_tokens) {
+      for (int token = 0, count = 0; token < task.tokens; token += count) {
+        // A lone token has too few sums to hide their latency, so it shares the last two tiles evenly.
+        const int left = task.tokens - token;
+        count = left == most_tokens + 1 ? left / 2 : lesser(left, most_tokens);
         const std::byte* inputs = task.inputs + token * task.input_stride + chunk * input_chunk_bytes;
         for (int row = 0; row < rows; row += tile_rows) {
           const Tile tile{&block,
@@ -145,7 +148,7 @@ ASSAY_INLINE void for_each_unpacked_tile(const MatmulTask& task, const PanelMatr
                           width,
                           rows - row,
                           chunk > 0};
-          with_constant<most_tokens>(task.tokens - token, [&](auto tokens) { run(tile, tokens); });
+          with_constant<most_tokens>(count, [&](auto tokens) { run(tile, tokens); });
         }
       }
     }
