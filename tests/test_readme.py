@@ -57,6 +57,7 @@ def test_its_commands(readme, clone, tmp_path, monkeypatch):
         outputs[line.split()[1]] = result.stdout
     assert "PyTorchObserver" in outputs["generate"] and "file_bytes" in outputs["gate"]
     assert re.search(r"first bad commit is\n +\w+ Pad", outputs["bisect"])
+    assert "assay export" in outputs["pick"]
     assert (clone / "smol.pte").exists() and (clone / "report.html").exists()
 
 

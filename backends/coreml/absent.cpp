@@ -12,6 +12,7 @@ constexpr const char* absence = "this build has no Core ML; run scripts/install_
 constexpr Backend coreml_backend{
     .name = "coreml",
     .unsupported = [](const Recipe&) -> std::optional<std::string> { return absence; },
+    .has_wide_steps = false,
 };
 
 Settings coreml_metadata(const std::filesystem::path& package) {

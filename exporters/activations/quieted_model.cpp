@@ -49,7 +49,7 @@ QuietedModel::QuietedModel(const Checkpoint& checkpoint, const Tokenizer* tokeni
       pass.progress = [&](std::string_view, double done) { options.progress("find loud channels", done); };
     calibration_.values = observe_channels(checkpoint, {&tokens, 1}, pass);
   }
-  quiet_loud_channels(checkpoint_, calibration_);
+  quiet_loud_channels(checkpoint_, calibration_, options.recipe.linear_scheme());
 }
 
 }  // namespace assay

@@ -125,7 +125,8 @@ void smooth_input(EditedCheckpoint& model, const Calibration& calibration, int i
                        column_sizes(model, matrices_reading(model.graph(), input)), share_for_weights));
 }
 
-void quiet_input(EditedCheckpoint& model, int input, ChannelStatistics& seen) {
+/// No column grows past `largest_column` times the median.
+void quiet_input(EditedCheckpoint& model, int input, ChannelStatistics& seen, float largest_column) {
   // In medians of the channels' peaks. Those of a few tokens are noisy, so the rest are best left alone:
   // SmolLM2-1.7B has a perplexity of 12.4 with this, and 12.7 with 3.
   constexpr float loud = 6;
@@ -133,9 +134,11 @@ void quiet_input(EditedCheckpoint& model, int input, ChannelStatistics& seen) {
   const float least_peak = loud * median_of(seen.max_abs);
   if (std::ranges::max(seen.max_abs) <= least_peak) return;
 
-  Channels divisors = balance(
-      seen.max_abs, column_sizes(model, matrices_reading(model.graph(), input), thinning), share_for_weights);
+  const Channels columns = column_sizes(model, matrices_reading(model.graph(), input), thinning);
+  const float most = largest_column * median_of(columns);
+  Channels divisors = balance(seen.max_abs, columns, share_for_weights);
   for (std::size_t i = 0; i < divisors.size(); ++i) {
+    if (divisors[i] * columns[i] > most) divisors[i] = most / columns[i];
     divisors[i] = seen.max_abs[i] > least_peak ? std::max(divisors[i], 1.0F) : 1;
     seen.max_abs[i] /= divisors[i];
     seen.later_max_abs[i] /= divisors[i];
@@ -203,13 +206,18 @@ void smooth_norms(EditedCheckpoint& model, const Calibration& calibration) {
   }
 }
 
-void quiet_loud_channels(EditedCheckpoint& model, Calibration& calibration) {
+void quiet_loud_channels(EditedCheckpoint& model, Calibration& calibration, const Scheme& weights) {
+  // A large column coarsens all that share its scale. Unbounded, 4 bits by the row take SmolLM2-135M from a
+  // KL of 0.57 to 1.9.
+  float largest_column = 1e6;
+  if (weights.bits < 6 && weights.group > 128) largest_column = 2;
+  if (weights.bits < 6 && weights.group == 0) largest_column = 1;
   const Graph& graph = model.graph();
   for (int index = 0; index < graph.blocks.back().begin; ++index) {
     const Node& node = graph.nodes[index];
     if (node.op != Op::swiglu && !normalizes_residual(graph, node)) continue;
     ChannelStatistics seen = calibration.statistics_of(node);
-    quiet_input(model, index, seen);
+    quiet_input(model, index, seen, largest_column);
     calibration.values[node.name] = std::move(seen);
   }
 }

@@ -25,7 +25,8 @@ void smooth_swiglus(EditedCheckpoint& model, const Calibration& calibration);
 void smooth_norms(EditedCheckpoint& model, const Calibration& calibration);
 
 /// Smooths only the loudest channels of the linears' inputs, the first token's included, and makes the
-/// calibration that of the result. A model without such channels keeps its weights.
-void quiet_loud_channels(EditedCheckpoint& model, Calibration& calibration);
+/// calibration that of the result. A model without such channels keeps its weights, which will be rounded
+/// as `weights` says.
+void quiet_loud_channels(EditedCheckpoint& model, Calibration& calibration, const Scheme& weights);
 
 }  // namespace assay

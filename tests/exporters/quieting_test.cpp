@@ -1,6 +1,6 @@
 // Inputs with one int8 scale a token must survive a model's loud channels.
 #include "assay/exporters/float_model.h"
-#include "assay/exporters/transforms/edited_checkpoint.h"
+#include "assay/exporters/transforms/transforms.h"
 #include "tiny_model.h"
 
 namespace assay {
@@ -87,6 +87,22 @@ TEST_F(Quieting, RowsAndChannelsOfZerosAreHarmless) {
           << algorithm << group;
     }
   }
+}
+
+TEST_F(Quieting, LetsNoColumnTakeOverARowOfFewBits) {
+  EditedCheckpoint amplified(tiny.checkpoint(), false);
+  const Tensor& gain = amplified.graph().tensors[2];
+  std::vector<float> factors(gain.columns, 1);
+  factors[5] = 100;
+  amplified.scale_columns(gain, factors);
+  const auto gain_after = [&](int group) {
+    EditedCheckpoint quieted(amplified, false);
+    Calibration calibration = calibrate(amplified, random_tokens(64));
+    quiet_loud_channels(quieted, calibration, {.bits = 4, .group = group});
+    quieted.read(gain.name, 0, factors);
+    return std::abs(factors[5]);
+  };
+  EXPECT_GT(gain_after(0), 3 * gain_after(32));
 }
 
 TEST_F(Quieting, ItsShortPassGivesWhatALongOneDoes) {

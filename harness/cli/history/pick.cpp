@@ -91,15 +91,24 @@ Json as_json(const Pick& pick) {
           {"export", pick.missed.empty() ? Json(export_command_for(pick.cell)) : Json()}};
 }
 
+/// What tells one answer from the next, when a model was measured in several ways.
+std::string contest_text(const CellRecord& cell) {
+  std::string text = printable(cell.conditions.device);
+  for (const char* key : {"prompt", "generate", "depth"}) {
+    if (cell.settings.contains(key)) text += fmt::format(", {} {}", key, printable(cell.settings.at(key)));
+  }
+  return text;
+}
+
 void print_pick(const Pick& pick, const PickFlags& flags) {
   const CellRecord& cell = pick.cell;
   if (!pick.missed.empty()) {
     fmt::print("None of {} recipes on {} is within the limits. The nearest is\n  {}: {}\n\n", pick.candidates,
-               printable(cell.conditions.device), printable(cell.name), fmt::join(misses_of(pick), "; "));
+               contest_text(cell), printable(cell.name), fmt::join(misses_of(pick), "; "));
     return;
   }
   fmt::print("{} has the best {} on {}; {} of {} recipes are within the limits.\n", printable(cell.name),
-             flags.best, printable(cell.conditions.device), pick.within_limits, pick.candidates);
+             flags.best, contest_text(cell), pick.within_limits, pick.candidates);
   for (const auto& [metric, value, samples] : cell.measurements) {
     const auto is_limit = [&name = metric.name](const LimitFlag& limit) { return limit.metric == name; };
     if (metric.name == flags.best || metric.unit == "tok/s" || std::ranges::any_of(flags.limits, is_limit))
