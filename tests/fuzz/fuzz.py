@@ -12,6 +12,7 @@ import struct
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import sentencepiece
@@ -107,7 +108,8 @@ def import_seeds(_assay, _folder):
 SEEDS = {name.removesuffix("_seeds"): seeds for name, seeds in list(globals().items()) if name.endswith("_seeds")}
 
 
-def start(parser, options):
+def fuzz(parser, options):
+    """Whether the parser came through without a fault."""
     folder = options.out.resolve() / parser
     (folder / "corpus").mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(SEEDS[parser](options.assay.resolve(), folder)):
@@ -115,25 +117,26 @@ def start(parser, options):
     limits = [f"-max_total_time={options.seconds}", f"-runs={options.runs}", "-timeout=60", "-malloc_limit_mb=512"]
     command = [options.fuzzer.resolve(), "corpus", "-seed=1", "-print_final_stats=1", *limits]
     with (folder / "log").open("w") as log:
-        return subprocess.Popen(command, cwd=folder, stderr=log, env=os.environ | {"ASSAY_PARSER": parser})
+        process = subprocess.Popen(command, cwd=folder, stderr=log, env=os.environ | {"ASSAY_PARSER": parser})
+    _, fault, usage = os.wait4(process.pid, 0)
+    log = (folder / "log").read_text(errors="replace")
+    outcome = log[-6000:] if fault else next(line for line in log.splitlines() if "Done" in line)
+    print(f"{parser}, {usage.ru_utime + usage.ru_stime:.0f} CPU seconds: {outcome}", flush=True)
+    return not fault
 
 
 def main():
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("parsers", nargs="*", default=list(SEEDS), help=f"of {', '.join(SEEDS)}; all run at once")
-    arguments.add_argument("--seconds", type=int, default=600)
+    arguments.add_argument("parsers", nargs="*", default=list(SEEDS), help=f"of {', '.join(SEEDS)}")
+    arguments.add_argument("--seconds", type=int, default=600, help="for each parser, which has a core to itself")
     arguments.add_argument("--runs", type=int, default=-1, help="stop after this many inputs")
     arguments.add_argument("--assay", type=Path, default=BUILD / "assay")
     arguments.add_argument("--fuzzer", type=Path, default=BUILD / "sanitized/fuzzer")
     arguments.add_argument("--out", type=Path, default=BUILD / "fuzz")
     options = arguments.parse_args()
-    failed = False
-    for parser, process in [(parser, start(parser, options)) for parser in options.parsers]:
-        found = process.wait() != 0
-        log = (options.out / parser / "log").read_text(errors="replace")
-        print(f"{parser}: {log[-6000:] if found else next(line for line in log.splitlines() if 'Done' in line)}")
-        failed |= found
-    sys.exit(failed)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        sound = list(pool.map(lambda parser: fuzz(parser, options), options.parsers))
+    sys.exit(not all(sound))
 
 
 if __name__ == "__main__":
