@@ -4,7 +4,6 @@
 #include <sys/file.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <system_error>
@@ -13,6 +12,7 @@
 #include "assay/harness/supervision/descriptor.h"
 #include "assay/results/quantity.h"
 #include "assay/runtime/error.h"
+#include "assay/runtime/platform/environment.h"
 
 namespace assay {
 namespace fs = std::filesystem;
@@ -61,8 +61,7 @@ bool remove_unless_held(const fs::path& path) {
 }
 
 std::vector<CacheEntry> trim(const std::vector<CacheEntry>& entries, std::uint64_t limit) {
-  std::uint64_t total = 0;
-  for (const CacheEntry& entry : entries) total += entry.bytes;
+  std::uint64_t total = total_of(entries);
   std::vector<CacheEntry> removed;
   for (auto oldest = entries.rbegin(); oldest != entries.rend() && total > limit; ++oldest) {
     if (!remove_unless_held(oldest->path)) continue;
@@ -73,6 +72,12 @@ std::vector<CacheEntry> trim(const std::vector<CacheEntry>& entries, std::uint64
 }
 
 }  // namespace
+
+std::uint64_t total_of(const std::vector<CacheEntry>& entries) {
+  std::uint64_t total = 0;
+  for (const CacheEntry& entry : entries) total += entry.bytes;
+  return total;
+}
 
 fs::path bounded_cache(const std::string& name, std::uint64_t limit) {
   fs::path folder = cache_folder() / name;
@@ -106,10 +111,8 @@ std::vector<CacheEntry> renewable_entries() {
 }
 
 std::uint64_t cache_limit() {
-  const char* chosen = std::getenv("ASSAY_CACHE_LIMIT");
   try {
-    const double bytes = parse_quantity(chosen != nullptr && *chosen != '\0' ? chosen : "50GiB", "B");
-    return static_cast<std::uint64_t>(std::min(bytes, 0x1p60));
+    return parse_bytes(environment("ASSAY_CACHE_LIMIT", "50GiB"));
   } catch (const std::invalid_argument& error) {
     throw InputError("ASSAY_CACHE_LIMIT: {}", error.what());
   }

@@ -17,6 +17,8 @@ struct CacheEntry {
   std::filesystem::file_time_type used;
 };
 
+std::uint64_t total_of(const std::vector<CacheEntry>& entries);
+
 /// A folder of files in the cache, made if need be, and first trimmed to `limit` bytes.
 std::filesystem::path bounded_cache(const std::string& name, std::uint64_t limit);
 

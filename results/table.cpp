@@ -204,6 +204,8 @@ std::string format_value(double value, std::string_view unit) {
   return std::abs(value) >= 1000 ? three_digits(value) : fmt::format("{:.4g}", value);
 }
 
+std::string format_bytes(std::uint64_t bytes) { return format_value(static_cast<double>(bytes), "B"); }
+
 std::optional<double> nanoseconds_in(std::string_view unit) {
   const auto scale = std::ranges::find(time_scales, unit, &Scale::unit);
   if (scale == time_scales.end()) return {};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -41,6 +42,8 @@ std::string escape_markdown(std::string_view text);
 
 /// A value for people, to three or four digits: "12.3 MiB", "1.50 s", "1597 tok/s", "98.2%", "0.0312".
 std::string format_value(double value, std::string_view unit);
+
+std::string format_bytes(std::uint64_t bytes);
 
 /// The length of a unit of time; nothing for other units.
 std::optional<double> nanoseconds_in(std::string_view unit);

@@ -1,7 +1,6 @@
 #include "assay/backends/cpu/isa.h"
 
 #include <array>
-#include <cstdlib>
 #include <string>
 
 #include "assay/runtime/error.h"
@@ -11,6 +10,8 @@
 #elif defined(__aarch64__)
 #include <asm/hwcap.h>
 #include <sys/auxv.h>
+
+#include "assay/runtime/platform/environment.h"
 #endif
 
 namespace assay {
@@ -44,8 +45,8 @@ std::vector<Isa> supported_isas() {
 
 Isa chosen_isa() {
   static const std::vector<Isa> isas = supported_isas();
-  const char* asked = std::getenv("ASSAY_ISA");
-  if (asked == nullptr || *asked == '\0') return isas.back();
+  const std::string asked = environment("ASSAY_ISA");
+  if (asked.empty()) return isas.back();
   std::string names;
   for (const Isa isa : isas) {
     if (name_of(isa) == asked) return isa;

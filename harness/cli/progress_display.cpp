@@ -6,7 +6,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
+
+#include "assay/runtime/platform/environment.h"
 
 namespace assay {
 namespace {
@@ -30,11 +31,7 @@ std::string time_left(double seconds) {
 }  // namespace
 
 bool can_redraw(std::FILE* stream) {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return std::string_view(value != nullptr ? value : "");
-  };
-  return isatty(fileno(stream)) != 0 && variable("TERM") != "dumb" && variable("NO_COLOR").empty();
+  return isatty(fileno(stream)) != 0 && environment("TERM") != "dumb" && environment("NO_COLOR").empty();
 }
 
 ProgressDisplay::ProgressDisplay(std::FILE* stream) : stream_(stream), terminal_(can_redraw(stream)) {}

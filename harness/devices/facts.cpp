@@ -45,8 +45,7 @@ DeviceFacts parse_probe(const std::string& printed) {
                     .gpu = fields["gpu"],
                     .emulator = fields["emulator"],
                     .can_pin = fields.contains("taskset")};
-  if (fields.contains("memory"))
-    facts.memory_bytes = static_cast<std::uint64_t>(parse_quantity(fields["memory"], "B"));
+  if (fields.contains("memory")) facts.memory_bytes = parse_bytes(fields["memory"]);
   for (const int id : parse_cores(fields["cores"])) facts.topology.cores.push_back(read_core(id, fields));
   return facts;
 }

@@ -2,13 +2,13 @@
 
 #include <glob.h>
 
-#include <cstdlib>
 #include <fstream>
 #include <optional>
 #include <span>
 
 #include "assay/harness/devices/shell.h"
 #include "assay/harness/supervision/command.h"
+#include "assay/runtime/platform/environment.h"
 
 namespace assay {
 namespace {
@@ -40,8 +40,7 @@ class LocalDevice : public Device {
 
  private:
   Fields read_files(const std::vector<std::string>& patterns) override {
-    const char* chosen = std::getenv("ASSAY_SENSOR_ROOT");
-    const std::string root = chosen != nullptr ? chosen : "";
+    const std::string root = environment("ASSAY_SENSOR_ROOT");
     Fields files;
     for (const std::string& pattern : patterns) {
       glob_t matches{};

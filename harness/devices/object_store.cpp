@@ -17,8 +17,6 @@ namespace assay {
 namespace fs = std::filesystem;
 namespace {
 
-std::string size_text(std::uint64_t bytes) { return format_value(static_cast<double>(bytes), "B"); }
-
 /// Nothing for a name that is not an object's, which is then left alone.
 std::optional<std::uint64_t> bytes_of(const std::string& object) {
   constexpr std::size_t digits = 32;
@@ -65,7 +63,7 @@ void ObjectStore::reserve(const Parcel& parcel) {
   bytes_in_use_ += parcel.bytes;
   if (bytes_in_use_ <= limit_bytes_) return;
   throw DeviceFault(fmt::format("the cell needs {} there, and the device's limit is {}; raise its `limit`",
-                                size_text(bytes_in_use_), size_text(limit_bytes_)));
+                                format_bytes(bytes_in_use_), format_bytes(limit_bytes_)));
 }
 
 void ObjectStore::make_room(std::uint64_t limit) {
@@ -88,7 +86,8 @@ void ObjectStore::push(const Parcel& parcel) {
     control_->ask({failure.empty() ? "keep_draft" : "discard_draft", parcel.object});
     if (failure.empty()) return;
   }
-  throw DeviceFault(fmt::format("cannot store {} of {}: {}", parcel.name, size_text(parcel.bytes), failure));
+  throw DeviceFault(
+      fmt::format("cannot store {} of {}: {}", parcel.name, format_bytes(parcel.bytes), failure));
 }
 
 /// Gives why the device could not store the draft, or nothing.

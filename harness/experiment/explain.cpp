@@ -15,8 +15,6 @@ constexpr double notable_ratio = 1.1;
 constexpr double rounding_error = 1e-4;  ///< Of a block's output, relative to its size.
 constexpr double notable_share = 0.25;   ///< Of the largest growth in time.
 
-std::string bytes(std::uint64_t count) { return format_value(static_cast<double>(count), "B"); }
-
 std::string moved_ranges(const Numbers& base, const Numbers& head) {
   int moved = 0;
   double furthest = 0;
@@ -74,8 +72,8 @@ std::string explain_memory(const Diagnosis& base, const Diagnosis& head, const s
   const auto growth = [&](std::uint64_t MemoryPeaks::* part) {
     return static_cast<double>(after.*part) - static_cast<double>(before.*part);
   };
-  std::string text =
-      fmt::format("the {} stage's memory grew from {} to {}", stage, bytes(before.total), bytes(after.total));
+  std::string text = fmt::format("the {} stage's memory grew from {} to {}", stage,
+                                 format_bytes(before.total), format_bytes(after.total));
   if (growth(&MemoryPeaks::anonymous) > growth(&MemoryPeaks::total) / 2) return text + ", mostly anonymous";
   if (growth(&MemoryPeaks::file_backed) > growth(&MemoryPeaks::total) / 2)
     return text + ", mostly mapped files";

@@ -4,11 +4,11 @@
 #include <pugixml.hpp>
 
 #include <algorithm>
-#include <cstdlib>
 #include <fstream>
 #include <sstream>
 
 #include "assay/results/table.h"
+#include "assay/runtime/platform/environment.h"
 
 namespace assay {
 namespace {
@@ -140,8 +140,8 @@ std::string gate_junit(const GateResult& result) {
 }
 
 void append_step_summary(const std::string& markdown) {
-  const char* path = std::getenv("GITHUB_STEP_SUMMARY");
-  if (path == nullptr || *path == '\0') return;
+  const std::string path = environment("GITHUB_STEP_SUMMARY");
+  if (path.empty()) return;
   if (!(std::ofstream(path, std::ios::app) << markdown << "\n" << std::flush)) {
     throw std::runtime_error(fmt::format("cannot write the step summary {}", path));
   }

@@ -1,13 +1,12 @@
 #include "assay/harness/matrix/compile.h"
 
-#include <cstdlib>
-
 #include "assay/harness/cache.h"
 #include "assay/harness/installation.h"
 #include "assay/harness/supervision/command.h"
 #include "assay/harness/supervision/machine_lock.h"
 #include "assay/runtime/error.h"
 #include "assay/runtime/hash.h"
+#include "assay/runtime/platform/environment.h"
 #include "assay/runtime/platform/file.h"
 
 namespace assay {
@@ -47,10 +46,7 @@ fs::path compile(const fs::path& source) {
 
 }  // namespace
 
-std::string matrix_compiler() {
-  const char* chosen = std::getenv("CXX");
-  return chosen != nullptr && *chosen != '\0' ? chosen : "c++";
-}
+std::string matrix_compiler() { return environment("CXX", "c++"); }
 
 std::string compile_and_print(const fs::path& source) {
   read_text(source);  // Names a missing or wrongly encoded file better than a compiler does.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <sstream>
 
 #include "assay/exporters/checkpoint/hugging_face.h"
@@ -12,15 +11,11 @@
 #include "assay/exporters/checkpoint/weight_files.h"
 #include "assay/harness/models/download.h"
 #include "assay/harness/models/model_cache.h"
+#include "assay/runtime/platform/environment.h"
 
 namespace assay {
 namespace fs = std::filesystem;
 namespace {
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 std::string first_word(const std::string& text) {
   std::string word;
@@ -30,8 +25,8 @@ std::string first_word(const std::string& text) {
 
 // Hugging Face's tools expand a tilde that the shell left, as it does in a Dockerfile or a unit file.
 fs::path folder_variable(const char* name) {
-  const std::string value = variable(name);
-  return value.starts_with("~/") ? variable("HOME") + value.substr(1) : value;
+  const std::string value = environment(name);
+  return value.starts_with("~/") ? environment("HOME") + value.substr(1) : value;
 }
 
 fs::path standard_cache_folder() {
@@ -39,7 +34,7 @@ fs::path standard_cache_folder() {
   if (const fs::path home = folder_variable("HF_HOME"); !home.empty()) return home / "hub";
   if (const fs::path shared = folder_variable("XDG_CACHE_HOME"); !shared.empty())
     return shared / "huggingface/hub";
-  return variable("HOME") + "/.cache/huggingface/hub";
+  return environment("HOME") + "/.cache/huggingface/hub";
 }
 
 std::string folder_name(std::string name) { return name.replace(name.find('/'), 1, "--"); }
@@ -141,11 +136,11 @@ class ModelDownload {
 }  // namespace
 
 Hub Hub::from_environment() {
-  Hub hub{.token = first_word(variable("HF_TOKEN")), .standard_cache = standard_cache_folder()};
-  if (const std::string endpoint = first_word(variable("HF_ENDPOINT")); !endpoint.empty()) {
+  Hub hub{.token = first_word(environment("HF_TOKEN")), .standard_cache = standard_cache_folder()};
+  if (const std::string endpoint = first_word(environment("HF_ENDPOINT")); !endpoint.empty()) {
     hub.endpoint = endpoint.substr(0, endpoint.find_last_not_of('/') + 1);
   }
-  const std::string offline = variable("HF_HUB_OFFLINE");
+  const std::string offline = environment("HF_HUB_OFFLINE");
   hub.offline = std::ranges::any_of(std::array{"1", "on", "yes", "true"},
                                     [&](const char* word) { return strcasecmp(offline.c_str(), word) == 0; });
   return hub;

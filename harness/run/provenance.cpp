@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 #include <sys/utsname.h>
 
-#include <cstdlib>
 #include <fstream>
 
 #include "assay/harness/git/git.h"
 #include "assay/runtime/hash.h"
 #include "assay/runtime/platform/cpu.h"
+#include "assay/runtime/platform/environment.h"
 
 namespace assay {
 namespace {
@@ -35,7 +35,7 @@ utsname kernel() {
 }  // namespace
 
 std::string local_device() {
-  if (const char* chosen = std::getenv("ASSAY_DEVICE"); chosen != nullptr && *chosen != '\0') return chosen;
+  if (std::string chosen = environment("ASSAY_DEVICE"); !chosen.empty()) return chosen;
   const std::string processor = field("/proc/cpuinfo", "model name");
   return fmt::format("{} x{}", processor.empty() ? kernel().machine : processor,
                      read_topology().cores.size());

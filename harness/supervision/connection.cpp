@@ -39,7 +39,7 @@ std::optional<Reply> Connection::request(const Request& request) {
   if (reply->cause == "machine" && remote_) throw DeviceFault(reply->error);
   if (reply->cause == "machine") throw std::runtime_error(reply->error);
   if (reply->cause == "memory") {
-    const std::string cap = format_value(static_cast<double>(memory_cap_), "B");
+    const std::string cap = format_bytes(memory_cap_);
     end(CellStatus::out_of_memory, reply->error + (memory_cap_ > 0 ? " under the memory cap of " + cap : ""));
   } else if (!reply->error.empty()) {
     end(CellStatus::crashed, reply->error);

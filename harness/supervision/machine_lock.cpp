@@ -6,13 +6,13 @@
 #include <sys/stat.h>
 
 #include <chrono>
-#include <cstdlib>
 #include <string>
 #include <system_error>
 #include <thread>
 
 #include "assay/harness/supervision/child.h"
 #include "assay/harness/supervision/interrupt.h"
+#include "assay/runtime/platform/environment.h"
 
 namespace assay {
 namespace {
@@ -23,8 +23,7 @@ thread_local int locks_held = 0;
 
 /// Not in $TMPDIR, which differs between users. Reading a file is enough to lock it.
 Descriptor open_lock(const std::string& suffix) {
-  const char* chosen = std::getenv("ASSAY_LOCK");
-  const std::string path = (chosen != nullptr && *chosen != '\0' ? chosen : "/tmp/assay.lock") + suffix;
+  const std::string path = environment("ASSAY_LOCK", "/tmp/assay.lock") + suffix;
   constexpr int flags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
   // With O_CREAT alone, the kernel may refuse another user's file in /tmp.
   if (Descriptor created(open(path.c_str(), flags | O_CREAT | O_EXCL, 0444)); created.is_open()) {
@@ -55,7 +54,7 @@ void acquire(const Descriptor& file, int mode) {
 }  // namespace
 
 MachineLock::MachineLock(For purpose) {
-  if (locks_held == 0 && std::getenv(supervised_variable) == nullptr) {
+  if (locks_held == 0 && environment(supervised_variable).empty()) {
     // Whoever waits holds the queue, so a stream of overlapping work cannot keep a timing out for ever.
     const Descriptor queue = open_lock(".queue");
     acquire(queue, LOCK_EX);

@@ -163,15 +163,14 @@ void Process::read_memory() {
 
 void Process::watch(double deadline) {
   if (memory_.peaks().anonymous > limits_.memory_bytes) {
-    kill(CellStatus::out_of_memory,
-         "went past the memory cap of " + format_value(static_cast<double>(limits_.memory_bytes), "B"));
+    kill(CellStatus::out_of_memory, "went past the memory cap of " + format_bytes(limits_.memory_bytes));
   } else if (const std::optional<Termination> termination = child_.termination()) {
     receive();
     ending_ = classify(far_end_ ? far_end_->termination(log_) : *termination);
   } else if (seconds() > deadline) {
     kill(CellStatus::timed_out, "went past the deadline of " + format_value(limits_.seconds, "s"));
   } else if (output_.size() > max_output) {
-    kill(CellStatus::crashed, "printed more than " + format_value(max_output, "B") + " at once");
+    kill(CellStatus::crashed, "printed more than " + format_bytes(max_output) + " at once");
   }
 }
 

@@ -1,16 +1,15 @@
 #include "assay/runtime/platform/cache_folder.h"
 
-#include <cstdlib>
-
 #include "assay/runtime/error.h"
+#include "assay/runtime/platform/environment.h"
 
 namespace assay {
 namespace fs = std::filesystem;
 namespace {
 
 fs::path from_environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? fs::absolute(value) : fs::path();
+  const std::string value = environment(name);
+  return value.empty() ? fs::path() : fs::absolute(value);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "assay/runtime/platform/cache_folder.h"
+#include "assay/runtime/platform/environment.h"
 
 namespace assay {
 namespace fs = std::filesystem;
@@ -25,8 +26,8 @@ std::shared_ptr<void> lock_folder(const fs::path& folder, int mode) {
 // it.
 ScratchFolder::ScratchFolder() {
   // Slurm's nodes share a cache, but a network file system does not share a folder's lock.
-  const char* node = std::getenv("SLURMD_NODENAME");
-  const fs::path parent = cache_folder() / (node != nullptr ? std::string("scratch.") + node : "scratch");
+  const std::string node = environment("SLURMD_NODENAME");
+  const fs::path parent = cache_folder() / (node.empty() ? "scratch" : "scratch." + node);
   fs::create_directories(parent);
   const auto turn = lock_folder(parent, LOCK_EX);
   for (const fs::directory_entry& folder : fs::directory_iterator(parent)) {

@@ -176,6 +176,9 @@ TEST_F(DeviceResults, AReleasedDatabaseKeepsItsResultsAndIsOnlyReadByAMerge) {
 TEST(Quantities, AreReadInTheirMetricsUnit) {
   EXPECT_EQ(parse_quantity("1.5GiB", "B"), 0x1.8p30);
   EXPECT_EQ(parse_quantity("200 MB", "B"), 2e8);
+  EXPECT_EQ(parse_bytes("90mb"), 90'000'000);
+  EXPECT_EQ(parse_bytes("2 TiB"), std::uint64_t{2} << 40);
+  EXPECT_EQ(parse_bytes("1e30"), std::uint64_t{1} << 60);
   EXPECT_EQ(parse_quantity("2s", "ms"), 2000);
   EXPECT_EQ(parse_quantity("250", "ms"), 250);
   for (const char* text : {"", "2s", "1,5GiB", "-1", "inf", "GiB"})

@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <mutex>
 #include <optional>
 #include <stdexcept>
 #include <utility>
+
+#include "assay/runtime/platform/environment.h"
 
 namespace assay::vulkan {
 namespace {
@@ -21,11 +22,6 @@ constexpr const char* portability_subset = "VK_KHR_portability_subset";
 
 std::mutex complaints_mutex;
 std::string complaints;
-
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 /// Calls one of Vulkan's enumerations for its length, and again for its items.
 template <class Item, class Enumerate, class... Arguments>
@@ -161,7 +157,7 @@ std::ptrdiff_t rank(const Gpu& gpu) {
 }
 
 std::variant<Gpu, std::string> choose(VkInstance instance) {
-  const std::string_view wanted = environment("ASSAY_VULKAN_DEVICE");
+  const std::string wanted = environment("ASSAY_VULKAN_DEVICE");
   std::vector<std::string> names;
   std::optional<Gpu> best;
   for (VkPhysicalDevice handle : list(VkPhysicalDevice{}, vkEnumeratePhysicalDevices, instance)) {

@@ -52,8 +52,7 @@ void check_machine(Checkup& checkup) {
   const std::string isa(name_of(chosen_isa()));
   checkup.add("isa", isa, "Instructions", isa);
   checkup.add("threads", default_threads(), "Threads", fmt::format("{} by default", default_threads()));
-  checkup.add("memory_bytes", machine_memory(), "Memory",
-              format_value(static_cast<double>(machine_memory()), "B"));
+  checkup.add("memory_bytes", machine_memory(), "Memory", format_bytes(machine_memory()));
   checkup.add("cache", cache_folder().string(), "Cache", cache_folder().string());
 }
 

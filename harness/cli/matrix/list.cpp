@@ -62,7 +62,7 @@ void list_cells(const Matrix& matrix, bool json) {
     skipped += forecast.skipped.empty() ? 0 : 1;
     list.push_back(cell_json(cell, forecast));
     table.add({cell.device.is_host() ? cell.name : cell.device.name + "/" + cell.name,
-               forecast.bytes > 0 ? format_value(static_cast<double>(forecast.bytes), "B") : "",
+               forecast.bytes > 0 ? format_bytes(forecast.bytes) : "",
                forecast.skipped.empty() ? forecast.note : "skipped: " + forecast.skipped});
   }
   if (json) return fmt::print("{}\n", json_text(list, 2));

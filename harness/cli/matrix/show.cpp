@@ -42,8 +42,6 @@ CellRecord find_cell(const std::vector<CellRecord>& cells, const std::string& wa
   throw InputError("{} could be any of:\n  {}", wanted, fmt::join(partial, "\n  "));
 }
 
-std::string bytes(std::uint64_t count) { return format_value(static_cast<double>(count), "B"); }
-
 void print_section(const Table& table) {
   if (!table.empty()) fmt::print("\n{}", table.text());
 }
@@ -71,8 +69,9 @@ void print_stages(const CellRecord& cell, const Diagnosis& diagnosis) {
   for (const auto& [name, seconds, peak] : cell.stages) {
     const auto parts = diagnosis.memory.find(name);
     const bool known = parts != diagnosis.memory.end();
-    table.add({name, format_value(seconds, "s"), bytes(peak), known ? bytes(parts->second.anonymous) : "",
-               known ? bytes(parts->second.file_backed) : ""});
+    table.add({name, format_value(seconds, "s"), format_bytes(peak),
+               known ? format_bytes(parts->second.anonymous) : "",
+               known ? format_bytes(parts->second.file_backed) : ""});
   }
   print_section(table);
 }
@@ -90,7 +89,7 @@ void print_trace(const std::vector<TracePoint>& trace) {
     const auto [seconds, total, anonymous] = std::ranges::max(points, {}, &TracePoint::total_bytes);
     std::string bar(bar_width * std::min(anonymous, total) / top, '#');
     bar.resize(bar_width * total / top, '+');
-    table.add({format_value(seconds, "s"), bytes(total), bar});
+    table.add({format_value(seconds, "s"), format_bytes(total), bar});
   }
   print_section(table);
 }

@@ -23,8 +23,6 @@ void print_field(std::string_view label, std::string_view value) {
   fmt::print("{:<17} {}\n", printable(label), printable(value));
 }
 
-std::string format_bytes(std::uint64_t bytes) { return format_value(static_cast<double>(bytes), "B"); }
-
 std::string format_settings(const Settings& settings) {
   std::string text;
   for (const auto& [key, value] : settings)

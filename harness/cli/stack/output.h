@@ -20,8 +20,6 @@ void print_json(const Json& result);
 /// One line of a result for people: a label, then the value in a column.
 void print_field(std::string_view label, std::string_view value);
 
-std::string format_bytes(std::uint64_t bytes);
-
 /// "backend=xnnpack dtype=fp32 ..."
 std::string format_settings(const Settings& settings);
 

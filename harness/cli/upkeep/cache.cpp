@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
 #include <memory>
 
 #include "assay/harness/cli/upkeep/commands.h"
@@ -29,14 +28,6 @@ UnixTime last_use(const CacheEntry& entry) {
   return std::chrono::system_clock::to_time_t(std::chrono::file_clock::to_sys(entry.used));
 }
 
-std::string size_text(std::uint64_t bytes) { return format_value(static_cast<double>(bytes), "B"); }
-
-std::uint64_t total_of(const std::vector<CacheEntry>& entries) {
-  std::uint64_t total = 0;
-  for (const CacheEntry& entry : entries) total += entry.bytes;
-  return total;
-}
-
 Json json_of(const std::vector<CacheEntry>& entries) {
   Json list = Json::array();
   for (const CacheEntry& entry : entries)
@@ -52,19 +43,18 @@ void print_entries(const std::vector<CacheEntry>& entries) {
     if (entry.bytes < small) {
       unlisted.push_back(entry);
     } else {
-      table.add({name_of(entry), size_text(entry.bytes), format_time(last_use(entry))});
+      table.add({name_of(entry), format_bytes(entry.bytes), format_time(last_use(entry))});
     }
   }
   if (!unlisted.empty())
-    table.add({fmt::format("{} small ones", unlisted.size()), size_text(total_of(unlisted))});
+    table.add({fmt::format("{} small ones", unlisted.size()), format_bytes(total_of(unlisted))});
   if (!table.empty()) fmt::print("{}\n", table.text());
 }
 
 Exit run(const CacheFlags& flags) {
   const std::uint64_t limit = cache_limit();
   std::vector<CacheEntry> removed;
-  if (flags.trim)
-    removed = trim_cache(static_cast<std::uint64_t>(std::min(parse_quantity(*flags.trim, "B"), 0x1p60)));
+  if (flags.trim) removed = trim_cache(parse_bytes(*flags.trim));
   const std::vector<CacheEntry> entries = renewable_entries();
   if (flags.json) {
     const Json json{{"folder", cache_folder()},
@@ -77,9 +67,9 @@ Exit run(const CacheFlags& flags) {
   }
   print_entries(entries);
   if (flags.trim)
-    fmt::print("Removed {}. What another Assay is using stays.\n", size_text(total_of(removed)));
-  fmt::print("{} of at most {} (ASSAY_CACHE_LIMIT), in {}\n", size_text(total_of(entries)), size_text(limit),
-             printable(cache_folder().string()));
+    fmt::print("Removed {}. What another Assay is using stays.\n", format_bytes(total_of(removed)));
+  fmt::print("{} of at most {} (ASSAY_CACHE_LIMIT), in {}\n", format_bytes(total_of(entries)),
+             format_bytes(limit), printable(cache_folder().string()));
   return Exit::success;
 }
 
