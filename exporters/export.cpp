@@ -185,7 +185,10 @@ ExportResult export_program(const Checkpoint& checkpoint, const ExportOptions& o
         [&](const Schemes& chosen) { return model.with_quantize_steps(plan(chosen)); }, output);
   }
   if (!needs_quieting(first_plan)) return plan_and_ship(checkpoint, options, plan, output);
-  const QuietedModel model(checkpoint, load_tokenizer(checkpoint, options).parsed.get(), options);
+  // The tokenizer is parsed for the probe alone, since keeping it would raise the export's peak.
+  const QuietedModel model(
+      checkpoint, options.calibration == nullptr ? load_tokenizer(checkpoint, options).parsed.get() : nullptr,
+      options);
   return plan_and_ship(model.checkpoint(), model.options(), plan, output);
 }
 

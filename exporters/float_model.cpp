@@ -4,9 +4,9 @@
 
 #include "assay/backends/cpu/executor.h"
 #include "assay/backends/native/native.h"
+#include "assay/exporters/algebra/int16_kernels.h"
 #include "assay/exporters/model/decoder.h"
 #include "assay/exporters/quantization/encoded_weights.h"
-#include "assay/exporters/quantization/gptq/int16_kernels.h"
 #include "assay/exporters/streamed_kernels.h"
 #include "assay/runtime/calls.h"
 

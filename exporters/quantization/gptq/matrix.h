@@ -2,8 +2,7 @@
 
 #include <vector>
 
-#include "assay/backends/cpu/isa.h"
-#include "assay/exporters/quantization/gptq/algebra_ops.h"
+#include "assay/exporters/algebra/algebra.h"
 #include "assay/runtime/platform/mapping.h"
 
 namespace assay {
@@ -11,11 +10,6 @@ namespace assay {
 using Strip = std::vector<Line>;
 
 constexpr int strips_in(int size) { return (size + strip_width - 1) / strip_width; }
-
-inline const AlgebraOps& algebra() {
-  static const auto ops = compiled_for<AlgebraOps>(chosen_isa());
-  return ops;
-}
 
 /// Zeros at first, and padded both ways to whole strips. A part that is never touched takes no memory.
 class Matrix {

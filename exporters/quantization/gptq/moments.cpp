@@ -7,10 +7,7 @@ namespace assay {
 namespace {
 
 PackedTokens pack(Rows values, std::span<const float> weights, Workspace& room, ThreadPool& pool) {
-  const std::size_t channels = round_up(values.width, strip_width);
-  const int pairs = (values.count + 1) / 2;
-  auto* words = room.reserve<std::uint32_t>(channels * (pairs + 1));
-  const PackedTokens packed{words, reinterpret_cast<float*>(words + channels * pairs), pairs};
+  const PackedTokens packed = room_for(round_up(values.width, strip_width), values.count, room);
   pool.for_each(strips_in(values.width), [&](int strip, int) {
     algebra().pack(values.data, values.count, values.width, weights.data(), strip * strip_width, packed);
   });

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "assay/backends/native/native.h"
-#include "assay/exporters/quantization/gptq/int16_kernels.h"
+#include "assay/exporters/algebra/int16_kernels.h"
 #include "assay/runtime/calls.h"
 
 namespace assay {

@@ -1,10 +1,10 @@
-#include "assay/exporters/quantization/gptq/int16_kernels.h"
+#include "assay/exporters/algebra/int16_kernels.h"
 
 #include <algorithm>
 
 #include "assay/backends/cpu/vector_kernels.h"
 #include "assay/backends/cpu/workspace.h"
-#include "assay/exporters/quantization/gptq/matrix.h"
+#include "assay/exporters/algebra/algebra.h"
 
 namespace assay {
 namespace {
@@ -13,13 +13,6 @@ namespace {
 constexpr int task_rows = 32;
 
 int tasks_for(int rows) { return (rows + task_rows - 1) / task_rows; }
-
-PackedTokens room_for(int rows, int columns, Workspace& room) {
-  const std::size_t padded = round_up(rows, task_rows);
-  const int pairs = (columns + 1) / 2;
-  auto* words = room.reserve<std::uint32_t>(padded * (pairs + 1));
-  return {words, reinterpret_cast<float*>(words + padded * pairs), pairs};
-}
 
 class Int16Projection : public Projection {
  public:
@@ -31,7 +24,7 @@ class Int16Projection : public Projection {
   }
 
   void run(Rows x, std::span<const Rows> outputs) override {
-    const PackedTokens tokens = room_for(x.count, x.width, inputs_);
+    const PackedTokens tokens = room_for(round_up(x.count, task_rows), x.width, inputs_);
     for_each_row(pool_, x, [&](int row, int) { algebra().pack_input(x[row].data(), x.width, row, tokens); });
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const Rows y = outputs[i];
@@ -44,7 +37,8 @@ class Int16Projection : public Projection {
 
  private:
   void pack(const Tensor& matrix, const RowSource& source, Workspace& room) {
-    const PackedTokens packed = matrices_.emplace_back(room_for(matrix.rows, matrix.columns, room));
+    const PackedTokens packed =
+        matrices_.emplace_back(room_for(round_up(matrix.rows, task_rows), matrix.columns, room));
     pool_.for_each(tasks_for(matrix.rows), [&](int task, int) {
       const int first = task * task_rows;
       const int count = std::min(task_rows, matrix.rows - first);

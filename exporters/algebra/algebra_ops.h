@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-// The products that GPTQ spends its time in. A BLAS would do them too, but its idle threads and buffers
-// would count towards every worker's start and memory, and it has no 16-bit product.
+// The products that calibration and GPTQ spend their time in. A BLAS would do them too, but its idle threads
+// and buffers would count towards every worker's start and memory, and it has no 16-bit product.
 namespace assay {
 
 /// Rows of a weight matrix are independent, so the algebra takes this many side by side.

@@ -1,4 +1,4 @@
-#include "assay/exporters/quantization/gptq/algebra_ops.h"
+#include "assay/exporters/algebra/algebra_ops.h"
 
 #include "assay/backends/cpu/simd/lanes.h"
 
