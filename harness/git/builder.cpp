@@ -10,6 +10,7 @@
 
 #include "assay/harness/cache.h"
 #include "assay/harness/supervision/machine_lock.h"
+#include "assay/results/credentials.h"
 #include "assay/runtime/error.h"
 #include "assay/runtime/hash.h"
 #include "assay/runtime/platform/file.h"
@@ -89,7 +90,7 @@ void Builder::build_in(const fs::path& folder, const Commit& commit, double seco
   const CommandResult result = run_command({command, folder, {.seconds = seconds}});
   if (result.succeeded) return;
 
-  const std::string tail = tail_of(log) + result.log;
+  const std::string tail = without_credentials(tail_of(log) + result.log);
   if (disk_is_full(folder, tail)) {
     throw std::runtime_error(
         fmt::format("the disk that holds {} filled up while building {}", home_.string(), commit.label()));

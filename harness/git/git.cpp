@@ -2,9 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <sstream>
 #include <stdexcept>
+
+#include "assay/results/credentials.h"
 
 namespace assay {
 namespace {
@@ -17,13 +18,20 @@ std::string chomped(std::string text) {
 }  // namespace
 
 std::vector<std::string> outside_git() {
+  // Those of `git rev-parse --local-env-vars` that name a repository or a part of one. Settings in the
+  // environment stay, since CI passes safe.directory and its credentials that way.
   return {"env",
           "-uGIT_DIR",
           "-uGIT_WORK_TREE",
+          "-uGIT_IMPLICIT_WORK_TREE",
           "-uGIT_INDEX_FILE",
           "-uGIT_OBJECT_DIRECTORY",
+          "-uGIT_ALTERNATE_OBJECT_DIRECTORIES",
           "-uGIT_COMMON_DIR",
-          "-uGIT_PREFIX"};
+          "-uGIT_PREFIX",
+          "-uGIT_CONFIG",
+          "-uGIT_GRAFT_FILE",
+          "-uGIT_SHALLOW_FILE"};
 }
 
 Git::Git(std::filesystem::path folder, Words variables)
@@ -44,18 +52,17 @@ CommandResult Git::run(const Words& arguments) const {
     command.insert(command.end(), {"-c", setting});
   }
   command.insert(command.end(), arguments.begin(), arguments.end());
-  return run_command({.command = command});
+  CommandResult result = run_command({.command = command});
+  result.log = without_credentials(result.log);
+  return result;
 }
 
 std::string Git::operator()(const Words& arguments) const {
   const CommandResult result = run(arguments);
   if (!result.succeeded) {
-    // A remote's address may hold a token.
-    Words shown = arguments;
-    std::ranges::replace_if(
-        shown, [](const std::string& word) { return word.find("://") != word.npos; }, "URL");
-    throw std::runtime_error(fmt::format("git {} in {} {}: {}", fmt::join(shown, " "), folder_.string(),
-                                         result.ending, chomped(result.log)));
+    const std::string shown = without_credentials(fmt::to_string(fmt::join(arguments, " ")));
+    throw std::runtime_error(
+        fmt::format("git {} in {} {}: {}", shown, folder_.string(), result.ending, chomped(result.log)));
   }
   return chomped(result.output);
 }

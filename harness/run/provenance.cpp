@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "assay/harness/git/git.h"
+#include "assay/results/table.h"
 #include "assay/runtime/hash.h"
 #include "assay/runtime/platform/cpu.h"
 #include "assay/runtime/platform/environment.h"
@@ -51,9 +52,13 @@ std::string local_os() {
 RunRecord describe_run(const std::string& matrix, const std::filesystem::path& directory) {
   RunRecord run{.matrix = matrix, .device = local_device(), .os = local_os()};
   const Git git(directory);
-  run.commit = git.attempt({"rev-parse", "--verify", "HEAD"}).value_or("");
-  if (run.commit.empty()) return run;
+  const CommandResult head = git.run({"rev-parse", "--verify", "HEAD"});
+  // In a container, the checkout is often another user's. This word is the same in every language.
+  if (head.log.find("safe.directory") != std::string::npos)
+    fmt::print(stderr, "note: this run will name no commit, since git says: {}\n", printable(head.log));
+  if (!head.succeeded) return run;
 
+  run.commit = last_line(head.output);
   run.subject = git({"log", "-1", "--no-show-signature", "--format=%s"});
   run.commit_time = std::stoll(git({"log", "-1", "--no-show-signature", "--format=%ct"}));
   run.repository = git.attempt({"remote", "get-url", "origin"}).value_or("");

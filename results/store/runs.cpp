@@ -5,21 +5,12 @@
 #include <charconv>
 #include <set>
 
+#include "assay/results/credentials.h"
 #include "assay/results/store/query.h"
 #include "assay/results/store/store.h"
 
 namespace assay {
 namespace {
-
-/// CI checks out with a token in the remote's URL, and databases and reports get shared.
-std::string without_credentials(std::string url) {
-  const std::size_t scheme = url.find("://");
-  if (scheme == std::string::npos) return url;
-  const std::size_t host = scheme + 3;
-  if (const std::size_t at = url.rfind('@'); at != std::string::npos && at >= host)
-    url.erase(host, at + 1 - host);
-  return url.substr(0, url.find('?'));
-}
 
 template <class... Parameters>
 std::vector<RunRecord> select_runs(const Store& store, std::string_view clauses,

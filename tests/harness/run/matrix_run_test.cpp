@@ -223,6 +223,15 @@ TEST_F(Running, DescribesTheCommitAndItsUncommittedChanges) {
   EXPECT_EQ(clean.subject, "First");
   EXPECT_EQ(clean.uncommitted, "");
 
+  setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1", 1);
+  setenv("GIT_CONFIG_GLOBAL", "/dev/null", 1);
+  setenv("GIT_CONFIG_SYSTEM", "/dev/null", 1);
+  testing::internal::CaptureStderr();
+  EXPECT_EQ(describe_run("m", scratch / "repo").commit, "");
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("name no commit"));
+  for (const char* variable : {"GIT_TEST_ASSUME_DIFFERENT_OWNER", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"})
+    unsetenv(variable);
+
   scratch.write("repo/file", "two");
   const std::string edited = describe_run("m", scratch / "repo").uncommitted;
   scratch.write("repo/file", "six");

@@ -162,6 +162,30 @@ TEST_F(Gate, ChecksOutSubmodulesFromTheUsersOwnCopy) {
   EXPECT_RAN(assay("gate --base main"), 1, "+10.0%");
 }
 
+TEST_F(Gate, ShowsNoTokenWhenASubmoduleOrABuildFails) {
+  commit_state("latency=1100");
+  const Ran built = shell(
+      "CLONED=nowhere://ci:secret@host/a assay gate --base HEAD~ --build 'echo no $CLONED; false' --worker "
+      "'sh worker.sh'");
+  EXPECT_THAT(built.all(), testing::HasSubstr("no nowhere://host/a"));
+
+  must("git remote add origin nowhere://ci:secret@host/project");
+  must("git update-index --add --cacheinfo 160000," + first + ",library && mkdir library");
+  write(".gitmodules", "[submodule \"library\"]\npath = library\nurl = ../library\n");
+  commit();
+  const Ran cloned = assay("gate --base main");
+  EXPECT_RAN(cloned, 3, "nowhere://host/library");
+  EXPECT_THAT(built.all() + cloned.all(), testing::Not(testing::HasSubstr("secret")));
+}
+
+TEST_F(Gate, WritesNoSettingsIntoAFileThatTheEnvironmentNames) {
+  commit_state("latency=1001");
+  EXPECT_RAN(shell("GIT_CONFIG=$SCRATCH/settings assay gate --base HEAD~ --build 'sh build.sh' --worker 'sh "
+                   "worker.sh'"),
+             0, "PASSED");
+  EXPECT_FALSE(std::filesystem::exists(scratch / "settings"));
+}
+
 TEST_F(Gate, RecoversAWorktreeThatAKilledRunLeftLocked) {
   EXPECT_RAN(gate("latency=1001"), 0, "PASSED");
   must("for tree in $ASSAY_CACHE/repositories/*/*/tree?; do touch $tree/.git/index.lock; done");
