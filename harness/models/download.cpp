@@ -10,8 +10,8 @@
 #include <memory>
 #include <optional>
 #include <system_error>
-#include <thread>
 
+#include "assay/harness/supervision/interrupt.h"
 #include "assay/runtime/platform/file.h"
 
 namespace assay {
@@ -20,7 +20,7 @@ namespace {
 
 constexpr int max_failures = 5;
 constexpr long stall_seconds = 120;
-constexpr std::chrono::seconds longest_pause{60};
+constexpr std::uint64_t longest_pause_seconds = 300;  // The Hub counts requests in windows of this length.
 
 // A mirror may send no ETag, so a resumed download asks again for this much and checks that it is the same.
 constexpr std::uint64_t overlap_bytes = 1 << 16;
@@ -57,6 +57,8 @@ class Attempt {
       throw std::runtime_error(
           fmt::format("cannot download {}: {}", request_.label, curl_easy_strerror(code)));
     }
+    if (reply_.status == 429 && request_.token.empty())
+      return "the server answered 429, too many requests (its limit is higher with HF_TOKEN)";
     if (is_busy(reply_.status)) return fmt::format("the server answered {}", reply_.status);
     if (reply_.status == 416) return start_over();
     if (reply_.status >= 400) return std::nullopt;
@@ -67,10 +69,13 @@ class Attempt {
 
   const DownloadReply& reply() const { return reply_; }
 
+  /// The Hub sends no Retry-After, but the time left in its window: `RateLimit: "resolvers";r=0;t=55`.
   std::chrono::seconds pause_asked() const {
-    curl_off_t seconds = 0;
-    curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &seconds);
-    return std::min(std::chrono::seconds(seconds), longest_pause);
+    curl_off_t retry_after = 0;
+    curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &retry_after);
+    const std::uint64_t window = reply_.status == 429 ? number_in("ratelimit", "t=") : 0;
+    return std::chrono::seconds(
+        std::min(std::max<std::uint64_t>(retry_after, window), longest_pause_seconds));
   }
 
  private:
@@ -141,6 +146,7 @@ class Attempt {
   }
 
   bool receive_body(std::string_view bytes) {
+    throw_if_interrupted();
     curl_easy_getinfo(curl_.get(), CURLINFO_RESPONSE_CODE, &reply_.status);
     if (!reply_.ok()) return false;
     if (!output_.is_open()) begin_body();
@@ -200,8 +206,10 @@ DownloadReply download(const DownloadRequest& request) {
       throw std::runtime_error(
           fmt::format("cannot download {}: {}; the same command goes on from here", request.label, *cause));
     }
-    std::this_thread::sleep_for(std::max<std::chrono::milliseconds>(
-        request.first_pause * (1 << (failures - 1)), attempt.pause_asked()));
+    const std::chrono::seconds asked = attempt.pause_asked();
+    if (asked.count() > 0) fmt::print(stderr, "waiting {} s for {}, since {}
+", asked.count(), request.label, *cause);
+    pause_for(std::max<std::chrono::duration<double>>(request.first_pause * (1 << (failures - 1)), asked).count());
   }
 }
 

@@ -46,7 +46,7 @@ class ModelDownload {
   ModelDownload(const Hub& hub, const std::string& name, const fs::path& draft, const Progress& progress)
       : hub_(hub), name_(name), draft_(draft), progress_(progress) {}
 
-  void run() const {
+  void run() {
     fetch_config();
     fetch("generation_config.json");
     check([&] { read_hugging_face_config(draft_); }, "generation_config.json");
@@ -67,24 +67,30 @@ class ModelDownload {
   }
 
   // Always fetched afresh, so that files left from an older commit are not mixed with the new ones.
-  void fetch_config() const {
+  void fetch_config() {
     DownloadReply reply = request("config.json");
     if (!reply.ok()) throw refusal(reply, "config.json");
-    const std::string& commit = reply.headers["x-repo-commit"];
+    commit_ = reply.headers["x-repo-commit"];
     const fs::path record = draft_ / ".commit";
-    if (fs::exists(record) && read_file(record) != commit) {
+    if (fs::exists(record) && read_file(record) != commit_) {
       for (const fs::directory_entry& entry : fs::directory_iterator(draft_)) {
         if (entry.path().filename() != "config.json") fs::remove(entry);
       }
     }
-    write_file(record, commit);
+    write_file(record, commit_);
   }
 
   /// False when the model has no such file.
   bool fetch(const std::string& file) const {
     if (fs::exists(draft_ / file)) return true;
-    const DownloadReply reply = request(file);
+    DownloadReply reply = request(file);
     if (!reply.ok() && reply.status != 404) throw refusal(reply, file);
+    if (const std::string& commit = reply.headers["x-repo-commit"];
+        !commit.empty() && !commit_.empty() && commit != commit_) {
+      fs::remove(draft_ / file);
+      throw std::runtime_error(
+          fmt::format("{} changed while it was downloading; the same command starts again", name_));
+    }
     return reply.ok();
   }
 
@@ -131,6 +137,7 @@ class ModelDownload {
   const std::string& name_;
   const fs::path& draft_;
   const Progress& progress_;
+  std::string commit_;  ///< That config.json came from. Empty when a mirror does not say.
 };
 
 }  // namespace

@@ -8,6 +8,8 @@
 #include "assay/exporters/checkpoint/random_checkpoint.h"
 #include "assay/harness/models/hub.h"
 #include "assay/harness/models/random_shape.h"
+#include "assay/harness/supervision/interrupt.h"
+#include "assay/runtime/stopwatch.h"
 #include "harness/models/file_server.h"
 #include "scratch.h"
 
@@ -177,6 +179,36 @@ TEST_F(Locate, ANewCommitReplacesEveryFile) {
   headers = "X-Repo-Commit: two\r\n";
   publish(2);
   expect_published_files(get());
+}
+
+TEST_F(Locate, FilesOfTwoCommitsAreNeverMixed) {
+  headers = "X-Repo-Commit: one\r\n";
+  tamper = [&](const Request& request, const std::string&) {
+    headers = "X-Repo-Commit: two\r\n";
+    publish(2);
+    return FileServer::file(request, files["model.safetensors"], headers);
+  };
+  EXPECT_THAT(get, testing::ThrowsMessage<std::runtime_error>(HasSubstr("changed while")));
+  expect_published_files(get());
+}
+
+TEST_F(Locate, TheHubsRateLimitIsWaitedOut) {
+  std::optional<Stopwatch> window;
+  tamper = [&](const Request&, const std::string& answer) {
+    if (!window) window.emplace();
+    return window->seconds() > 0.9 ? answer : FileServer::reply(429, "RateLimit: \"resolvers\";r=0;t=1\r\n");
+  };
+  expect_published_files(get());
+  EXPECT_EQ(server.requests("model.safetensors").size(), 2);
+}
+
+TEST_F(Locate, CtrlCEndsADownload) {
+  const InterruptScope scope;
+  tamper = [](const Request&, const std::string& answer) {
+    std::raise(SIGINT);
+    return answer;
+  };
+  EXPECT_THROW(get(), Interrupted);
 }
 
 TEST_F(Locate, AFileOfTheWrongSizeIsNeverKept) {
