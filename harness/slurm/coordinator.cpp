@@ -101,7 +101,7 @@ class LaneCoordinator {
     const std::size_t ahead = lane_.device.is_remote() ? 2 : 8;
     const std::size_t size = std::clamp(tasks.size() / batches_wanted + 1, least_batch, most_batch);
     std::vector<std::string> run_jobs;
-    while (!tasks.empty()) {
+    while (!tasks.empty() && !events_.out_of_time()) {
       throw_if_interrupted();
       Demand demand;
       std::size_t count = 0;
@@ -119,16 +119,21 @@ class LaneCoordinator {
     const std::string order = hash_of(keys);
     write_order(jobs_.order_file(order),
                 {.device = lane_.device, .builds = {build_, build_}, .tasks = {tasks.begin(), tasks.end()}});
+    const auto keep_trying = [this] {
+      collect();
+      return !events_.out_of_time();
+    };
     if (std::ranges::any_of(tasks, &Cell::has_model, &Task::cell)) {
       after = jobs_.submit({.step = "export",
                             .order = order,
                             .memory_bytes = harness_bytes + demand.memory_bytes,
-                            .after = after});
+                            .after = after},
+                           keep_trying);
     } else {
       after.clear();
     }
     const std::uint64_t memory = harness_bytes + (lane_.device.is_remote() ? 0 : demand.memory_bytes);
-    return jobs_.submit({"run", order, memory, lane_.device, after});
+    return jobs_.submit({"run", order, memory, lane_.device, after}, keep_trying);
   }
 
   const Lane& lane_;
@@ -184,7 +189,8 @@ Comparison compare_through_slurm(const std::string& name, const std::vector<Plan
     if (!live || !live->empty()) continue;
     if (++submitted > most_fruitless_rounds)
       throw DeviceFault("its job keeps ending without a result: " + jobs.last_words());
-    jobs.submit({"compare", name, harness_bytes + 2 * demand.memory_bytes, device});
+    jobs.submit({"compare", name, harness_bytes + 2 * demand.memory_bytes, device},
+                [&] { return !limit.passed(); });
   }
   JobOutcome outcome = read_outcome(file);
   if (!outcome.fault.empty()) throw DeviceFault(outcome.fault);

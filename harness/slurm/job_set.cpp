@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
+#include <cstring>
 #include <fstream>
 #include <sstream>
 #include <system_error>
@@ -24,9 +26,38 @@ namespace {
 constexpr double least_interval_seconds = 2;
 constexpr double most_interval_seconds = 30;
 
-CommandResult slurm(const std::vector<std::string>& command) {
+/// A shell's start-up files often narrow what squeue shows and what scancel touches. Here that would make
+/// live jobs look dead, or leave them running.
+bool would_mislead(std::string_view variable) {
+  return variable.starts_with("SQUEUE_") || variable.starts_with("SCANCEL_") || variable == "SBATCH_WAIT" ||
+         variable == "SBATCH_ARRAY_INX";
+}
+
+CommandResult slurm(const std::vector<std::string>& words) {
   constexpr double seconds = 120;
+  std::vector<std::string> command{"env"};
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string variable(*entry, std::strcspn(*entry, "="));
+    if (would_mislead(variable)) command.push_back("-u" + variable);
+  }
+  command.insert(command.end(), words.begin(), words.end());
   return run_command({.command = command, .limits = {.seconds = seconds}});
+}
+
+double next_interval(double seconds) {
+  return std::clamp(2 * seconds, least_interval_seconds, most_interval_seconds);
+}
+
+/// The line that tells of a refusal that time will lift, or empty. Every limit on queued jobs has the first
+/// words in its name, such as QOSMaxSubmitJobPerUserLimit.
+std::string passing_refusal(const CommandResult& result) {
+  std::istringstream lines(result.log);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.find("SubmitJob") != std::string::npos ||
+        line.find("Unable to contact slurm controller") != std::string::npos)
+      return line;
+  }
+  return "";
 }
 
 std::string complaint_of(const CommandResult& result) {
@@ -81,7 +112,7 @@ JobSet::~JobSet() {
   fs::remove_all(folder_, still_written);
 }
 
-std::string JobSet::submit(const JobRequest& request) const {
+std::vector<std::string> JobSet::sbatch_command(const JobRequest& request) const {
   std::vector<std::string> command{"sbatch",
                                    "--parsable",
                                    "--requeue",
@@ -97,8 +128,21 @@ std::string JobSet::submit(const JobRequest& request) const {
     if (device->is_remote()) command.push_back(fmt::format("--licenses={}:1", licence_of(*device)));
     if (!device->is_remote() && device->emulator.empty()) command.emplace_back("--exclusive");
   }
-  const Uninterrupted until_submitted;  // Or the job could arrive after its cancellation.
-  const CommandResult result = slurm(command);
+  return command;
+}
+
+std::string JobSet::submit(const JobRequest& request, const std::function<bool()>& keep_trying) {
+  const auto try_once = [&] {
+    const Uninterrupted until_submitted;  // Or the job could arrive after its cancellation.
+    return slurm(sbatch_command(request));
+  };
+  CommandResult result = try_once();
+  for (double pause = 0; !result.succeeded && !passing_refusal(result).empty(); result = try_once()) {
+    explain_wait(passing_refusal(result));
+    if (!keep_trying()) return "";
+    pause = next_interval(pause);
+    pause_for(pause);
+  }
   if (result.succeeded) return result.output.substr(0, result.output.find_first_of(";\n"));
   if (request.device && result.log.find("Invalid license") != std::string::npos) {
     throw InputError("Slurm has no licence for {}; add {}:1 to Licenses= in slurm.conf", request.device->name,
@@ -113,7 +157,7 @@ std::optional<std::set<std::string>> JobSet::live_orders() {
   if (!result.succeeded && interval_seconds_ == 0)
     throw std::runtime_error("cannot reach Slurm: " + complaint_of(result));
   since_asking_ = Stopwatch();
-  interval_seconds_ = std::clamp(2 * interval_seconds_, least_interval_seconds, most_interval_seconds);
+  interval_seconds_ = next_interval(interval_seconds_);
   if (!result.succeeded) {
     explain_wait(complaint_of(result));
     return std::nullopt;

@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "assay/harness/devices/spec.h"
 #include "assay/harness/supervision/descriptor.h"
@@ -34,8 +36,9 @@ class JobSet {
   const std::filesystem::path& folder() const { return folder_; }
   std::filesystem::path order_file(const std::string& order) const { return folder_ / (order + ".order"); }
 
-  /// Gives the job's id. Throws InputError when Slurm does not know the device's licence.
-  std::string submit(const JobRequest& request) const;
+  /// Gives the job's id. While the user may queue no more jobs or the controller is away, it waits; once
+  /// `keep_trying` says no, the id is empty. Throws InputError when Slurm does not know the device's licence.
+  std::string submit(const JobRequest& request, const std::function<bool()>& keep_trying);
 
   /// The orders that have a job waiting or running. Nothing when it is too soon to ask Slurm again, or its
   /// controller does not answer; if that is so from the start, this throws.
@@ -45,6 +48,7 @@ class JobSet {
   std::string last_words() const;
 
  private:
+  std::vector<std::string> sbatch_command(const JobRequest& request) const;
   void explain_wait(const std::string& reason);
 
   std::string name_;

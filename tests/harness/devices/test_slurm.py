@@ -10,6 +10,17 @@ from rig import Board, Cluster, finish, pull_plug, send, wait_for
 SLURM = ("--executor", "slurm")
 LIVE = "pending,running,completing"
 
+# What a user's shell may set. Heeded, each would hide Assay's jobs from it, spare them, or block it.
+PROFILE = {"SQUEUE_STATES": "completed", "SQUEUE_FORMAT2": "jobid", "SCANCEL_STATE": "suspended", "SBATCH_WAIT": "1"}
+
+# A limit on queued jobs needs Slurm's accounting database, so this stands in for one, in sbatch's own words.
+ONE_JOB_AT_A_TIME = """#!/bin/sh
+[ -z "$(squeue --noheader)" ] && exec {tools}/bin/sbatch "$@"
+echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2
+echo 'sbatch: error: Batch job submission failed: Job violates accounting/QOS policy' >&2
+exit 1
+"""
+
 
 @pytest.fixture(scope="module")
 def cluster(rig):
@@ -25,7 +36,7 @@ class Held:
     """A run through Slurm, stopped in its cell `held`."""
 
     def __init__(self, rig, cluster, folder, database):
-        self.folder, self.options = folder, {"env": {"BOARD": str(folder)}}
+        self.folder, self.options = folder, {"env": {"BOARD": str(folder)} | PROFILE}
         self.command = (*JOURNALED, *SLURM, "--db", database)
         (folder / "hold").touch()
         self.running = rig.start_assay(*self.command, **self.options)
@@ -65,6 +76,15 @@ def test_smoke_is_as_accurate_through_slurm_as_here(rig, cluster, board, databas
 def test_a_missing_licence_is_named(rig, cluster, database):
     refused = rig.assay(*JOURNALED, *SLURM, "--device", "ssh://other", "--db", database, status=2)
     assert "add ssh___other:1 to Licenses=" in refused.stderr
+
+
+def test_a_limit_on_queued_jobs_is_waited_out(rig, cluster, database):
+    sbatch = rig.write("limited/sbatch", ONE_JOB_AT_A_TIME.format(tools=rig.tools))
+    sbatch.chmod(0o755)
+    limited = {"PATH": f"{sbatch.parent}:{rig.environment['PATH']}"}
+    ran = rig.assay("run", "smoke", *SLURM, "--filter", "native/int8", "--db", database, env=limited)
+    assert ran.stderr.count("QOSMaxSubmitJobPerUserLimit") == 1
+    assert {status for _, status in statuses(database)} == {"ok"}
 
 
 def test_a_requeued_job_repeats_only_what_it_had_not_finished(rig, held, database):
