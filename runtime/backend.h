@@ -37,6 +37,8 @@ using Profile = std::map<std::string, double, std::less<>>;
 struct EngineReport {
   std::string emulator;  ///< What stands in for the target's hardware; empty on the real thing.
   std::map<std::string, double> metrics;  ///< Such as device_peak_bytes.
+  std::string gpu;                        ///< The one that it chose, if any.
+  std::string driver;                     ///< That GPU's, with its version.
 };
 
 /// A program loaded on a back end, with its KV cache.

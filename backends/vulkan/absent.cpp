@@ -9,8 +9,6 @@ std::optional<std::string> missing_gpu() {
   return "this build has no Vulkan; run scripts/install_vulkan.sh, and build again";
 }
 
-std::string gpu_name() { return {}; }
-
 Limits gpu_limits() { return {}; }
 
 std::unique_ptr<Engine> load_on_gpu(const Program& /*program*/, Limits /*limits*/) {

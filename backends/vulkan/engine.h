@@ -9,7 +9,6 @@ namespace assay::vulkan {
 /// Why no GPU can be used, and how to get one. The other functions need one.
 std::optional<std::string> missing_gpu();
 
-std::string gpu_name();
 Limits gpu_limits();
 
 /// `limits` may be lower than the GPU's. Running out of device memory, now or later, throws std::bad_alloc.

@@ -54,6 +54,7 @@ void fields(Is<Reply> auto& reply, auto field) {
   field("declare", reply.declare);
   field("one_sample", reply.one_sample);
   field("emulator", reply.emulator);
+  field("accelerator", reply.accelerator);
   field("metrics", reply.metrics);
   field("ids", reply.ids);
   field("log_probabilities", reply.log_probabilities);

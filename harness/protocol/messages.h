@@ -76,6 +76,7 @@ struct Reply {
   std::vector<MetricDeclaration> declare;
   bool one_sample = false;  ///< It cannot be sliced: each sample needs a fresh launch, and nothing warms up.
   std::string emulator;     ///< What stands in for the target's hardware, if anything does.
+  std::string accelerator;  ///< The GPU or the like that it chose, and its driver.
 
   // open and measure
   Settings settings;  ///< As the worker resolved them, defaults included.

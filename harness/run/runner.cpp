@@ -92,6 +92,7 @@ void Evaluation::add(const StageReport& report) {
 
 void Evaluation::note(const Reply& reply) {
   append_once(record.conditions.emulator, reply.emulator);
+  if (!reply.accelerator.empty()) append_once(record.conditions.method, "on " + reply.accelerator);
   for (const auto& [key, value] : reply.settings) {
     diagnosis.resolved[key] = value;
     if (key == "threads") record.conditions.threads = std::atoi(value.c_str());

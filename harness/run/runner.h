@@ -32,7 +32,7 @@ struct Evaluation {
   /// Adds a finished stage's time, memory, trace and log to the record, and its failure if it had one.
   void add(const StageReport& report);
 
-  /// Records the settings that a worker resolved, and the emulator that it names.
+  /// Records the settings that a worker resolved, and the emulator and accelerator that it names.
   void note(const Reply& reply);
 
   /// Records a timing's climates. A throttled sample that was kept makes the timings unlike cool ones.

@@ -30,7 +30,9 @@ Session ModelJob::open_program(Reply& reply) const {
   try {
     Session session(program, find_backend(program->recipe().backend), threads);
     reply.settings = echo(program->recipe().settings());
-    reply.emulator = session.engine().report().emulator;
+    const EngineReport report = session.engine().report();
+    reply.emulator = report.emulator;
+    if (!report.gpu.empty()) reply.accelerator = fmt::format("{} with driver {}", report.gpu, report.driver);
     return session;
   } catch (const CannotRunHere& reason) {
     throw Unsupported(reason.what());

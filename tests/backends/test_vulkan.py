@@ -154,6 +154,13 @@ def test_bench_names_the_gpu_and_its_memory(gpu, program):
     assert "share_of_limit" not in gpu  # Those limits are the CPU's.
 
 
+def test_a_cell_is_stored_with_its_gpu_and_driver(assay, gpu, tmp_path):
+    run = assay("run", "lowbit", "--filter", "fpa4w/g32", "--db", tmp_path / "assay.db", "--json")
+    methods = {cell["name"].split("/")[1]: cell["conditions"]["method"] for cell in json.loads(run.stdout)["cells"]}
+    assert f"on {gpu['gpu']} with driver {gpu['driver']}" in methods["vulkan"]
+    assert "driver" not in methods["native"]
+
+
 @pytest.mark.usefixtures("gpu")
 def test_the_pipeline_cache_is_kept_and_a_damaged_one_replaced(assay, program, tmp_path):
     def run():

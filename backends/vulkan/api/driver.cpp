@@ -112,9 +112,17 @@ bool has_matrix_units(VkPhysicalDevice handle) {
   });
 }
 
-void choose_extensions(Gpu& gpu) {
-  const auto offered =
-      list(VkExtensionProperties{}, vkEnumerateDeviceExtensionProperties, gpu.handle, nullptr);
+/// Each vendor packs driverVersion in its own way, so the driver's words are better where it has any.
+std::string describe_driver(const Gpu& gpu, const std::vector<VkExtensionProperties>& offered) {
+  VkPhysicalDeviceDriverProperties driver{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
+  VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &driver};
+  if (offers(offered, VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME))
+    vkGetPhysicalDeviceProperties2(gpu.handle, &all);
+  return driver.driverInfo[0] != '\0' ? driver.driverInfo
+                                      : fmt::format("{:#x}", gpu.properties.driverVersion);
+}
+
+void choose_extensions(Gpu& gpu, const std::vector<VkExtensionProperties>& offered) {
   if (offers(offered, portability_subset)) gpu.extensions.push_back(portability_subset);
   const std::array for_matrices{VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME,
                                 VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME,
@@ -145,7 +153,9 @@ std::optional<Gpu> examine(VkPhysicalDevice handle) {
   VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &sizes};
   vkGetPhysicalDeviceProperties2(handle, &all);
   gpu.largest_allocation = sizes.maxMemoryAllocationSize;
-  choose_extensions(gpu);
+  const auto offered = list(VkExtensionProperties{}, vkEnumerateDeviceExtensionProperties, handle, nullptr);
+  gpu.driver = describe_driver(gpu, offered);
+  choose_extensions(gpu, offered);
   return gpu;
 }
 

@@ -14,6 +14,7 @@ struct Gpu {
   VkPhysicalDevice handle = VK_NULL_HANDLE;
   VkPhysicalDeviceProperties properties{};
   VkPhysicalDeviceMemoryProperties memory{};
+  std::string driver;
   std::uint64_t largest_allocation = 0;
   std::uint32_t queue_family = 0;
   std::uint32_t timestamp_bits = 0;

@@ -18,8 +18,6 @@ std::optional<std::string> missing_gpu() {
   return reason != nullptr ? std::optional(*reason) : std::nullopt;
 }
 
-std::string gpu_name() { return Device::get().gpu().properties.deviceName; }
-
 Limits gpu_limits() {
   const Gpu& gpu = Device::get().gpu();
   const VkPhysicalDeviceLimits& limits = gpu.properties.limits;

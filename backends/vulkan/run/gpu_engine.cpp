@@ -124,7 +124,9 @@ void GpuEngine::profile(Profile* profile) {
 EngineReport GpuEngine::report() const {
   const Gpu& gpu = Device::get().gpu();
   return {gpu.is_software() ? gpu.properties.deviceName : "",
-          {{"device_peak_bytes", static_cast<double>(storage_.peak_bytes())}}};
+          {{"device_peak_bytes", static_cast<double>(storage_.peak_bytes())}},
+          gpu.properties.deviceName,
+          gpu.driver};
 }
 
 }  // namespace assay::vulkan

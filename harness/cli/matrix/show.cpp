@@ -140,6 +140,7 @@ void print_cell(const RunRecord& run, const CellRecord& cell) {
   print_field("Device", cell.conditions.device);
   print_field("Emulator", cell.conditions.emulator);
   print_field("System", cell.conditions.os);
+  print_field("Method", cell.conditions.method);
   print_field("Cores", fmt::to_string(fmt::join(diagnosis.cores, " ")));
   print_field("Resolved", resolved);
   if (!cell.conditions.reference.empty()) {
@@ -168,6 +169,7 @@ Json cell_json(const RunRecord& run, const CellRecord& cell) {
              {"message", cell.message},
              {"device", cell.conditions.device},
              {"emulator", cell.conditions.emulator},
+             {"method", cell.conditions.method},
              {"settings", cell.settings},
              {"metrics", Json::object()},
              {"stages", Json::array()},

@@ -6,8 +6,6 @@
 
 #include "assay/backends/backends.h"
 #include "assay/backends/cpu/limits.h"
-#include "assay/backends/vulkan/engine.h"
-#include "assay/backends/vulkan/vulkan.h"
 #include "assay/harness/cli/progress_display.h"
 #include "assay/harness/cli/stack/arguments.h"
 #include "assay/harness/cli/stack/benchmark.h"
@@ -34,7 +32,6 @@ struct BenchResult {
   double load_seconds = 0;
   BenchTimes times;
   MemoryUse memory;
-  std::string gpu;
   EngineReport report;
   std::optional<HardwareLimits> limits;  ///< Only of a CPU.
 };
@@ -65,7 +62,6 @@ BenchResult measure(const BenchFlags& flags) {
   result.threads = session.threads();
   result.report = session.engine().report();
   const Backend& backend = find_backend(session.program().recipe().backend);
-  if (backend.name == vulkan_backend.name) result.gpu = vulkan::gpu_name();
   if (plan.profile && backend.unavailable == nullptr) {
     result.limits = measure_limits(session.threads());
     add_least_times(session.program().graph(), plan, result);
@@ -95,7 +91,7 @@ Json as_json(const BenchPlan& plan, const BenchResult& result) {
             {"peak_rss_bytes", result.memory.peak},
             {"anonymous_bytes", result.memory.anonymous},
             {"file_backed_bytes", result.memory.file_backed}};
-  if (!result.gpu.empty()) json["gpu"] = result.gpu;
+  if (!result.report.gpu.empty()) json.update({{"gpu", result.report.gpu}, {"driver", result.report.driver}});
   if (!result.report.emulator.empty()) json["emulator"] = result.report.emulator;
   for (const auto& [metric, value] : result.report.metrics) json[metric] = value;
   add_phase(json, "prefill", result.times.prefill);
@@ -131,7 +127,7 @@ void print_profile(const std::string& name, const PhaseTimes& phase) {
 void print_result(const BenchPlan& plan, const BenchResult& result) {
   print_field("Recipe", format_settings(result.recipe));
   print_field("Threads", std::to_string(result.threads));
-  if (!result.gpu.empty()) print_field("GPU", result.gpu);
+  if (!result.report.gpu.empty()) print_field("GPU", result.report.gpu + ", driver " + result.report.driver);
   if (!result.report.emulator.empty()) {
     print_field("Emulated",
                 fmt::format("by {}, so these are not the target's speeds", result.report.emulator));
