@@ -49,12 +49,12 @@ double next_interval(double seconds) {
 }
 
 /// The line that tells of a refusal that time will lift, or empty. Every limit on queued jobs has the first
-/// words in its name, such as QOSMaxSubmitJobPerUserLimit.
+/// words in its name, such as QOSMaxSubmitJobPerUserLimit. After any later failure of the link, the job may
+/// have arrived.
 std::string passing_refusal(const CommandResult& result) {
   std::istringstream lines(result.log);
   for (std::string line; std::getline(lines, line);) {
-    if (line.find("SubmitJob") != std::string::npos ||
-        line.find("Unable to contact slurm controller") != std::string::npos)
+    if (line.find("SubmitJob") != std::string::npos || line.find("(connect failure)") != std::string::npos)
       return line;
   }
   return "";
