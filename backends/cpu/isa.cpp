@@ -4,14 +4,13 @@
 #include <string>
 
 #include "assay/runtime/error.h"
+#include "assay/runtime/platform/environment.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
 #elif defined(__aarch64__)
 #include <asm/hwcap.h>
 #include <sys/auxv.h>
-
-#include "assay/runtime/platform/environment.h"
 #endif
 
 namespace assay {
