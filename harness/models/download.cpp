@@ -207,9 +207,10 @@ DownloadReply download(const DownloadRequest& request) {
           fmt::format("cannot download {}: {}; the same command goes on from here", request.label, *cause));
     }
     const std::chrono::seconds asked = attempt.pause_asked();
-    if (asked.count() > 0) fmt::print(stderr, "waiting {} s for {}, since {}
-", asked.count(), request.label, *cause);
-    pause_for(std::max<std::chrono::duration<double>>(request.first_pause * (1 << (failures - 1)), asked).count());
+    if (asked.count() > 0)
+      fmt::print(stderr, "waiting {} s for {}, since {}\n", asked.count(), request.label, *cause);
+    pause_for(
+        std::max<std::chrono::duration<double>>(request.first_pause * (1 << (failures - 1)), asked).count());
   }
 }
 

@@ -50,7 +50,7 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
 }
 
 std::vector<std::string> child_environment() {
-  std::vector<std::string> variables{std::string(supervised_variable) + "=1"};
+  std::vector<std::string> variables{fmt::format("{}=1", supervised_variable)};
   for (char** variable = environ; *variable != nullptr; ++variable) variables.emplace_back(*variable);
   return variables;
 }
