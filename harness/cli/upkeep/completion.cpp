@@ -12,6 +12,11 @@
 namespace assay {
 namespace {
 
+constexpr const char* zsh_preamble = R"(autoload -U +X compinit bashcompinit
+(($+functions[compdef])) || compinit -D
+bashcompinit
+)";
+
 /// What may follow one command.
 struct Words {
   std::string command;
@@ -60,7 +65,10 @@ std::string fish_script(const std::vector<Words>& all) {
   std::string script =
       fmt::format("complete -c assay -f -n __fish_use_subcommand -a '{}'\n", command_names(all));
   for (const auto& [command, flags, matrices] : all) {
-    script += fmt::format("complete -c assay -n '__fish_seen_subcommand_from {}' -a '{}'", command, matrices);
+    const std::string after = fmt::format("complete -c assay -n '__fish_seen_subcommand_from {}'", command);
+    // On one line with the flags, the matrices would be offered as their values.
+    if (!matrices.empty()) script += fmt::format("{} -a '{}'\n", after, matrices);
+    script += after;
     std::istringstream names(flags);
     for (std::string flag; names >> flag;)
       script += flag.starts_with("--") ? " -l " + flag.substr(2) : " -o " + flag.substr(1);
@@ -74,7 +82,7 @@ std::string script_for(const std::string& shell, const std::vector<CommandGroup>
   for (const CommandGroup& group : groups)
     std::ranges::transform(group.commands, back_inserter(all), words_after);
   if (shell == "bash") return bash_script(all);
-  if (shell == "zsh") return "autoload -U +X bashcompinit && bashcompinit\n" + bash_script(all);
+  if (shell == "zsh") return zsh_preamble + bash_script(all);
   if (shell == "fish") return fish_script(all);
   throw InputError("the shell is bash, zsh or fish, not {}", shell);
 }

@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -41,14 +42,34 @@ def test_a_slip_suggests_the_nearest(assay, typed, meant):
     assert result.returncode == 2 and f"did you mean {meant}?" in result.stderr
 
 
+def ask_bash(script, typed):
+    ask = f"COMP_WORDS=(assay {typed}); COMP_CWORD={len(typed.split())}; _assay; echo ${{COMPREPLY[*]}}"
+    return subprocess.check_output(["bash", "-c", script + ask], text=True).split()
+
+
+def ask_fish(script, typed):
+    offered = subprocess.check_output(["fish", "--no-config", "-c", f"{script}complete -C 'assay {typed}'"], text=True)
+    return [word for word in offered.split() if not word.endswith("=")]
+
+
+def ask_zsh(script, typed):
+    """Presses Tab at a terminal, where `assay` prints its last word."""
+    drive = f"""zmodload zsh/zpty; zpty shell zsh -f
+        zpty -w shell 'eval "$SCRIPT"; assay() {{ print "<""<${{@[-1]}}>"">" }}; print "rea""dy"'; zpty -r shell shown '*ready*'
+        zpty -w shell $'assay {typed}\\t'; zpty -r shell shown '*>>*'; print -r $shown"""
+    shown = subprocess.check_output(["zsh", "-fc", drive], env=os.environ | {"SCRIPT": script}, text=True, timeout=120)
+    return re.findall("<<(.*)>>", shown)
+
+
+@pytest.mark.parametrize(("shell", "ask"), [("bash", ask_bash), ("fish", ask_fish), ("zsh", ask_zsh)])
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("ga", ["gate"]), ("run sm", ["smoke"]), ("export -qm", ["-qmode"]), ("run smoke --res", ["--resume"])],
+    [("ga", "gate"), ("run sm", "smoke"), ("export -qm", "-qmode"), ("run smoke --res", "--resume")],
 )
-def test_bash_completes(assay, typed, offered):
-    script = assay("completion", "bash").stdout
-    ask = f"COMP_WORDS=(assay {typed}); COMP_CWORD={len(typed.split())}; _assay; echo ${{COMPREPLY[*]}}"
-    assert subprocess.check_output(["bash", "-c", script + ask], text=True).split() == offered
+def test_each_shell_completes(assay, shell, ask, typed, offered):
+    if not shutil.which(shell):
+        pytest.skip(f"needs {shell}")
+    assert ask(assay("completion", shell).stdout, typed) == [offered]
 
 
 @pytest.mark.parametrize(("variables", "escapes"), [({}, True), ({"NO_COLOR": "1"}, False), ({"TERM": "dumb"}, False)])
