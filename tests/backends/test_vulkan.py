@@ -156,7 +156,7 @@ def test_bench_names_the_gpu_and_its_memory(gpu, program):
 
 def test_a_cell_is_stored_with_its_gpu_and_driver(assay, gpu, tmp_path):
     run = assay("run", "lowbit", "--filter", "fpa4w/g32", "--db", tmp_path / "assay.db", "--json")
-    methods = {cell["cell"].split("/")[1]: cell["conditions"]["method"] for cell in json.loads(run.stdout)["cells"]}
+    methods = {cell["cell"].split("/")[1]: cell["method"] for cell in json.loads(run.stdout)["cells"]}
     assert f"on {gpu['gpu']} with driver {gpu['driver']}" in methods["vulkan"]
     assert "driver" not in methods["native"]
 
