@@ -11,6 +11,22 @@ function(assay_sources result)
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
+# Parsing these is a quarter of the first build, so every layer shares one precompiled copy. Clang's would not be
+# shared between checkouts, and a build without any shows a missing include.
+function(assay_precompile_headers target)
+  if(NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU OR ASSAY_DEVICE_PLATFORM)
+    return()
+  endif()
+  if(NOT TARGET assay_headers)
+    file(CONFIGURE OUTPUT headers.cpp CONTENT "")
+    add_library(assay_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/headers.cpp)
+    target_link_libraries(assay_headers PRIVATE fmt::fmt)
+    target_precompile_headers(assay_headers PRIVATE <algorithm> <chrono> <cmath> <filesystem> <fstream> <functional>
+                              <map> <memory> <mutex> <numeric> <optional> <set> <span> <sstream> <vector> <fmt/format.h>)
+  endif()
+  target_precompile_headers(${target} REUSE_FROM assay_headers)
+endfunction()
+
 # Declares the folder <name> as the library Assay::<name>, whose headers are "assay/<name>/...".
 # Each layer has an include folder that holds it alone, so including a layer that is not linked fails.
 function(assay_layer name)
@@ -25,6 +41,7 @@ function(assay_layer name)
   target_include_directories(assay_${name} PUBLIC $<BUILD_INTERFACE:${include_dir}>
                                                   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_link_libraries(assay_${name} PUBLIC fmt::fmt)
+  assay_precompile_headers(assay_${name})
 endfunction()
 
 # Compiles each *.simd.cpp below the current folder once for every instruction set of backends/cpu/isa.h.

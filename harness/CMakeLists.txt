@@ -6,6 +6,7 @@ add_library(Assay::worker ALIAS assay_worker)
 set_target_properties(assay_worker PROPERTIES EXPORT_NAME worker)
 target_include_directories(assay_worker PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include/harness>)
 target_link_libraries(assay_worker PUBLIC assay_exporters PRIVATE nlohmann_json::nlohmann_json)
+assay_precompile_headers(assay_worker)
 add_executable(assay-worker worker/main.cpp)
 target_link_libraries(assay-worker PRIVATE assay_worker)
 # Only a device's worker links this; it is declared here for the linter.
@@ -17,7 +18,11 @@ assay_layer(harness ${sources})
 target_link_libraries(assay_harness PUBLIC assay_worker assay_results
                                     PRIVATE CLI11::CLI11 CURL::libcurl pugixml::pugixml nlohmann_json::nlohmann_json)
 # The harness waits for its workers, so its compile time matters more than its speed.
-target_compile_options(assay_harness PRIVATE -O1)
+if(ASSAY_SANITIZE)
+  target_compile_options(assay_harness PRIVATE -O0 -fno-sanitize=fuzzer-no-link)
+else()
+  target_compile_options(assay_harness PRIVATE -O1)
+endif()
 
 add_executable(assay cli/main.cpp)
 target_link_libraries(assay PRIVATE assay_harness)

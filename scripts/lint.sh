@@ -28,8 +28,12 @@ check_workflows() {
   { git grep -lz --untracked '^jobs:' -- '*.yml' '*.yaml' || true; } | xargs -0 --no-run-if-empty actionlint
 }
 
+# Clang cannot read GCC's precompiled header, and would parse all of it for every file.
 check_tidy() {
-  files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-19 --quiet -p "${ASSAY_BUILD:-build}" 2>&1 |
+  local commands=${ASSAY_BUILD:-build}/tidy
+  mkdir -p "$commands"
+  sed 's/ -Winvalid-pch -include .*cmake_pch\.hxx[\\"]*//' "$commands/../compile_commands.json" >"$commands/compile_commands.json"
+  files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-19 --quiet -p "$commands" 2>&1 |
     sed '/^[0-9]* warnings\? generated\.$/d'
 }
 
