@@ -11,7 +11,8 @@ build=${ASSAY_BUILD:-$root/build}
 setarch --addr-no-randomize "$build/thread_pool_tsan" --gtest_brief=1 --gtest_filter='ThreadPool.*'
 
 cmake -S "$root" -B "$build/sanitized" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-19 -DASSAY_SANITIZE=ON
-cmake --build "$build/sanitized" --parallel "$(nproc)" --target {runtime,backends,exporters,results}_tests fuzzer
-# The harness's tests cap their workers' memory, which ASan cannot live with. A GPU's driver is not ours to check.
-GTEST_FILTER='-*Vulkan*:*vulkan*' ctest --test-dir "$build/sanitized" --output-on-failure --parallel "$(nproc)" \
-  --tests-regex '^(runtime|backends|exporters|results)$'
+cmake --build "$build/sanitized" --parallel "$(nproc)" --target {runtime,backends,exporters,results,harness}_tests fuzzer
+# A GPU's driver is not ours to check, and no process with ASan's shadow memory starts under a memory cap.
+capped='*.ExportsManySmallTensorsInLittleMemory:*.CallsACellPastItsCapOutOfMemory:*.ShowGivesCommandsThatWork'
+GTEST_FILTER="-*Vulkan*:*vulkan*:$capped" ctest --test-dir "$build/sanitized" --output-on-failure --parallel "$(nproc)" \
+  --tests-regex '^(runtime|backends|exporters|results|harness)$'
