@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <mutex>
+#include <utility>
 
 #include "assay/backends/coreml/package_folder.h"
 #include "assay/harness/cache.h"
@@ -17,6 +18,7 @@
 #include "assay/harness/run/scoring.h"
 #include "assay/harness/run/timing_worker.h"
 #include "assay/harness/supervision/machine_lock.h"
+#include "assay/harness/supervision/process.h"
 #include "assay/results/statistics/summary.h"
 #include "assay/runtime/hash.h"
 
@@ -206,7 +208,17 @@ Evaluation Runner::export_cell(const Cell& cell) {
   return evaluation;
 }
 
-void Runner::score(const Cell& cell, Evaluation& evaluation) {
+/// Loading a worker's libraries is a fifth of a small cell, so the two that follow an export do it side by
+/// side. Only Assay's own worker is known to do nothing and hold little until it is spoken to; any other
+/// gives null.
+std::shared_ptr<Process> Runner::start_early(const Cell& cell) const {
+  const bool is_own = build_.launch(cell).command == std::vector<std::string>{worker_executable()};
+  if (!is_own || !device_->spec().is_host()) return nullptr;
+  const DeviceTurn turn = device_->take_turn(MachineLock::For::work);
+  return std::make_shared<Process>(errand_on(*device_, build_, cell, {}).launch);
+}
+
+void Runner::score(const Cell& cell, Evaluation& evaluation, std::shared_ptr<Process> started) {
   const Inputs& inputs = instrument_.inputs(cell);
   const Reference& reference = instrument_.reference(cell);
   if (!reference.report.ok()) return evaluation.add(reference.report);
@@ -220,7 +232,7 @@ void Runner::score(const Cell& cell, Evaluation& evaluation) {
                                    .stage = "accuracy",
                                    .settings = cell.worker_settings(),
                                    .files = {{"program", evaluation.program}}});
-  Connection worker(errand.launch, errand.open);
+  Connection worker(errand.launch, errand.open, std::move(started));
   evaluation.note(worker.opened());
   const std::optional<Reply> scored = worker.request({.request = "measure",
                                                       .what = "score",
@@ -245,12 +257,12 @@ void Runner::score(const Cell& cell, Evaluation& evaluation) {
                     std::back_inserter(evaluation.record.measurements));
 }
 
-void Runner::time(const Cell& cell, Evaluation& evaluation) {
+void Runner::time(const Cell& cell, Evaluation& evaluation, std::shared_ptr<Process> started) {
   const DeviceTurn turn = device_->take_turn(MachineLock::For::timing);
   std::vector<Measurement>& measurements = evaluation.record.measurements;
   if (evaluation.diagnosis.resolved.contains("untimed")) return;
   for (int taken = 0; taken < cell.samples && evaluation.completed();) {
-    TimingWorker worker(*this, cell, evaluation);
+    TimingWorker worker(*this, cell, evaluation, std::exchange(started, nullptr));
     while (const std::optional<Numbers> sample = worker.slice()) {
       if (!worker.spoiled()) add_samples(*sample, worker, measurements);
       taken += worker.spoiled() ? 0 : 1;
@@ -267,7 +279,7 @@ void Runner::time(const Cell& cell, Evaluation& evaluation) {
 
 Evaluation Runner::evaluate(const Cell& cell) {
   Evaluation evaluation = export_cell(cell);
-  if (evaluation.completed() && cell.is_scored()) score(cell, evaluation);
+  if (evaluation.completed() && cell.is_scored()) score(cell, evaluation, nullptr);
   describe_device(cell, evaluation);
   check_expectations(cell, evaluation.record, Unmeasured::passes);
   evaluation.record.detail = to_json(evaluation.diagnosis);
@@ -279,8 +291,13 @@ Evaluation Runner::finish(const Cell& cell, const Evaluation& exported) {
   device_->with_retries([&] {
     evaluation = exported;
     describe_device(cell, evaluation);
-    if (evaluation.completed() && cell.is_scored()) score(cell, evaluation);
-    if (evaluation.completed() && cell.is_timed()) time(cell, evaluation);
+    std::shared_ptr<Process> timer;
+    if (evaluation.completed() && cell.is_scored()) {
+      std::shared_ptr<Process> scorer = start_early(cell);
+      if (cell.is_timed()) timer = start_early(cell);
+      score(cell, evaluation, std::move(scorer));
+    }
+    if (evaluation.completed() && cell.is_timed()) time(cell, evaluation, std::move(timer));
   });
   check_expectations(cell, evaluation.record, Unmeasured::fails);
   evaluation.record.detail = to_json(evaluation.diagnosis);

@@ -84,8 +84,9 @@ class Runner {
   using Calibrations = std::map<std::string, SharedCalibration>;
 
   const SharedCalibration& calibration(const Cell& cell);
-  void score(const Cell& cell, Evaluation& evaluation);
-  void time(const Cell& cell, Evaluation& evaluation);
+  std::shared_ptr<Process> start_early(const Cell& cell) const;
+  void score(const Cell& cell, Evaluation& evaluation, std::shared_ptr<Process> started);
+  void time(const Cell& cell, Evaluation& evaluation, std::shared_ptr<Process> started);
 
   Instrument& instrument_;
   WorkerBuild build_;

@@ -26,19 +26,21 @@ Request open_request(const Runner& runner, const Cell& cell, const Evaluation& e
   return open;
 }
 
-Connection start(const Runner& runner, const Cell& cell, const Evaluation& evaluation) {
+Connection start(const Runner& runner, const Cell& cell, const Evaluation& evaluation,
+                 std::shared_ptr<Process> started) {
   const Errand errand =
       errand_on(runner.device(), runner.build(), cell, open_request(runner, cell, evaluation));
   if (!runner.is_emulated(evaluation)) runner.device().thermostat().wait_until_cool();
-  return {errand.launch, errand.open};
+  return {errand.launch, errand.open, std::move(started)};
 }
 
 }  // namespace
 
-TimingWorker::TimingWorker(const Runner& runner, const Cell& cell, const Evaluation& evaluation)
+TimingWorker::TimingWorker(const Runner& runner, const Cell& cell, const Evaluation& evaluation,
+                           std::shared_ptr<Process> started)
     : device_(runner.device()),
       opening_(device_.take_turn(MachineLock::For::timing)),
-      connection_(start(runner, cell, evaluation)),
+      connection_(start(runner, cell, evaluation, std::move(started))),
       sustain_seconds_(cell.number("sustain")),
       emulated_(runner.is_emulated(evaluation) || !opened().emulator.empty()),
       per_launch_(opened().metrics) {

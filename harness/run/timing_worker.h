@@ -13,8 +13,9 @@ namespace assay {
 class TimingWorker {
  public:
   /// Starts the worker on the program of an evaluation that completed(), and warms it up with one slice.
-  /// Whether that worked is in report().
-  TimingWorker(const Runner& runner, const Cell& cell, const Evaluation& evaluation);
+  /// Whether that worked is in report(). `started` is as a Connection takes it.
+  TimingWorker(const Runner& runner, const Cell& cell, const Evaluation& evaluation,
+               std::shared_ptr<Process> started = nullptr);
 
   /// False for a worker that gives one slice a launch.
   bool sliceable() const { return !opened().one_sample; }

@@ -14,14 +14,15 @@ std::string excerpt(std::string_view output) { return printable(output.substr(0,
 
 }  // namespace
 
-Connection::Connection(const Launch& launch, const Request& open)
+Connection::Connection(const Launch& launch, const Request& open, std::shared_ptr<Process> started)
     : memory_cap_(launch.limits.memory_bytes), remote_(launch.far_end != nullptr) {
   report_.stage = open.stage;
   if (!launch.skipped.empty()) {
     end(CellStatus::skipped, launch.skipped);
     return;
   }
-  process_ = std::make_unique<Process>(launch);
+  if (started) started->restart_clock(launch.limits.seconds);
+  process_ = started ? std::move(started) : std::make_shared<Process>(launch);
   const std::optional<Reply> greeting = request({.request = "hello", .protocol = protocol_version});
   if (greeting && greeting->protocol != protocol_version) {
     reject(fmt::format("the worker speaks protocol {}, and this Assay speaks {}", greeting->protocol,
@@ -30,8 +31,6 @@ Connection::Connection(const Launch& launch, const Request& open)
   opened_ = request(open).value_or(Reply{});
   if (process_ && open.stage == "timing") process_->watch_every(watch_while_timing);
 }
-
-Connection::~Connection() = default;
 
 std::optional<Reply> Connection::request(const Request& request) {
   std::optional<Reply> reply = exchange(request);

@@ -34,11 +34,12 @@ struct StageReport {
 /// DeviceFault when that machine or the link is to blame.
 class Connection {
  public:
-  /// Starts the worker, greets it and sends `open`. Whether that worked is in report().
-  Connection(const Launch& launch, const Request& open);
+  /// Starts the worker, greets it and sends `open`. Whether that worked is in report(). `started` may be
+  /// a process of the same launch that has been told nothing yet.
+  Connection(const Launch& launch, const Request& open, std::shared_ptr<Process> started = nullptr);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
-  ~Connection();
+  ~Connection() = default;
 
   /// The reply to `open`; empty if there was none.
   const Reply& opened() const { return opened_; }
@@ -68,7 +69,7 @@ class Connection {
   void update_report();
   void end(CellStatus status, const std::string& message);
 
-  std::unique_ptr<Process> process_;  ///< Null once the conversation has ended.
+  std::shared_ptr<Process> process_;  ///< Null once the conversation has ended.
   std::uint64_t memory_cap_;
   bool remote_;
   Reply opened_;

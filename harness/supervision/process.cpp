@@ -67,6 +67,11 @@ Process::Process(const Launch& launch) : limits_(launch.limits), child_(launch) 
   if (!line) throw DeviceFault("the link " + ending_->message);
 }
 
+void Process::restart_clock(double limit_seconds) {
+  limits_.seconds = limit_seconds;
+  stopwatch_ = Stopwatch();
+}
+
 std::optional<std::string> Process::exchange(const std::string& line) {
   unsent_ += line + '\n';
   return next_line();

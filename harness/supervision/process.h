@@ -25,6 +25,9 @@ class Process {
  public:
   explicit Process(const Launch& launch);
 
+  /// For one that was started ahead of need: its time counts from now, with this long for each request.
+  void restart_clock(double limit_seconds);
+
   /// Sends a line and waits for one. Gives nothing if the process ended, or had to be ended.
   std::optional<std::string> exchange(const std::string& line);
 

@@ -11,6 +11,7 @@
 #include "assay/harness/supervision/connection.h"
 #include "assay/harness/supervision/interrupt.h"
 #include "assay/harness/supervision/machine_lock.h"
+#include "assay/harness/supervision/process.h"
 #include "assay/runtime/platform/file.h"
 #include "assay/runtime/platform/mapping.h"
 #include "assay/runtime/platform/memory.h"
@@ -44,6 +45,8 @@ TEST(Protocol, CarriesEveryFieldBothWays) {
                     .worker = "w",
                     .declare = {{"rate", "1/s", "higher", true}},
                     .one_sample = true,
+                    .emulator = "qemu",
+                    .accelerator = "GPU",
                     .settings = {{"k", "v"}},
                     .metrics = {{"m", 0.1}},
                     .ids = {{1}},
@@ -115,6 +118,14 @@ TEST(Connection, NamesAWorkerThatCannotStartOrSpeaksAnotherVersion) {
   const Connection newer({.command = {"sh", "-c", R"(read l; echo '{"protocol": 2}'; read l)"}},
                          open_request());
   EXPECT_THAT(newer.report().message, HasSubstr("speaks protocol 2"));
+}
+
+TEST(Connection, TakesOverAProcessThatWasStartedEarlyUnderTheNewDeadline) {
+  const auto early =
+      std::make_shared<Process>(Launch{.command = shell_worker("sleep 600"), .limits = {.seconds = 600}});
+  Connection worker({.command = {"no-such-worker"}, .limits = {.seconds = 0.25}}, open_request(), early);
+  EXPECT_FALSE(worker.request(measure()));
+  EXPECT_THAT(worker.report().message, HasSubstr("deadline of 250 ms"));
 }
 
 TEST(Connection, BlamesAFullDiskOnTheMachine) {
