@@ -1,3 +1,4 @@
+#include <cstdio>
 #include <string>
 #include <vector>
 
@@ -5,6 +6,8 @@
 #include "assay/harness/cli/upkeep/commands.h"
 
 int main(int argc, char** argv) {
+  // Where both streams go to one log, as in CI, a note would otherwise land in the middle of a result's line.
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
   std::vector<assay::CommandGroup> groups{
       {"Measure", assay::matrix_commands()},
       {"Judge a change", assay::verdict_commands()},

@@ -55,7 +55,8 @@ def ask_fish(script, typed):
 def ask_zsh(script, typed):
     """Presses Tab at a terminal, where `assay` prints its last word."""
     drive = f"""zmodload zsh/zpty; zpty shell zsh -f
-        zpty -w shell 'eval "$SCRIPT"; assay() {{ print "<""<${{@[-1]}}>"">" }}; print "rea""dy"'; zpty -r shell shown '*ready*'
+        zpty -w shell 'eval "$SCRIPT"; assay() {{ print "<""<${{@[-1]}}>"">" }}; print "rea""dy"'
+        zpty -r shell shown '*ready*'
         zpty -w shell $'assay {typed}\\t'; zpty -r shell shown '*>>*'; print -r $shown"""
     shown = subprocess.check_output(["zsh", "-fc", drive], env=os.environ | {"SCRIPT": script}, text=True, timeout=120)
     return re.findall("<<(.*)>>", shown)
@@ -80,6 +81,19 @@ def test_a_terminal_can_refuse_escape_sequences(build_dir, tmp_path, variables, 
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=theirs, cwd=tmp_path, env=environment, check=True)
     shown = os.read(ours, 1 << 16)
     assert b"native/int8" in shown and (b"\x1b" in shown) == escapes
+
+
+def test_a_log_of_both_streams_has_them_in_order(build_dir, tmp_path):
+    command = [build_dir / "assay", "run", "smoke", "--filter", "native/int8"]
+    environment = os.environ | {"ASSAY_CACHE": str(tmp_path)}
+    log = subprocess.check_output(command, stderr=subprocess.STDOUT, cwd=tmp_path, env=environment, text=True)
+    assert "perplexity" in log and log.splitlines()[-1].startswith("Took ")
+
+
+def test_output_that_cannot_be_written_is_a_failure(build_dir):
+    with Path("/dev/full").open("w") as full:
+        listed = subprocess.run([build_dir / "assay", "list"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert listed.returncode == 3 and "cannot write" in listed.stderr
 
 
 def test_the_model_that_was_used_longest_ago_makes_room(cache):
