@@ -137,8 +137,10 @@ std::string JobSet::submit(const JobRequest& request, const std::function<bool()
     return slurm(sbatch_command(request));
   };
   CommandResult result = try_once();
-  for (double pause = 0; !result.succeeded && !passing_refusal(result).empty(); result = try_once()) {
-    explain_wait(passing_refusal(result));
+  for (double pause = 0; !result.succeeded; result = try_once()) {
+    const std::string refusal = passing_refusal(result);
+    if (refusal.empty()) break;
+    explain_wait(refusal);
     if (!keep_trying()) return "";
     pause = next_interval(pause);
     pause_for(pause);
