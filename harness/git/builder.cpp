@@ -90,7 +90,7 @@ void Builder::build_in(const fs::path& folder, const Commit& commit, double seco
   const CommandResult result = run_command({command, folder, {.seconds = seconds}});
   if (result.succeeded) return;
 
-  const std::string tail = without_credentials(tail_of(log) + result.log);
+  const std::string tail = without_credentials_in(tail_of(log) + result.log);
   if (disk_is_full(folder, tail)) {
     throw std::runtime_error(
         fmt::format("the disk that holds {} filled up while building {}", home_.string(), commit.label()));

@@ -53,16 +53,17 @@ CommandResult Git::run(const Words& arguments) const {
   }
   command.insert(command.end(), arguments.begin(), arguments.end());
   CommandResult result = run_command({.command = command});
-  result.log = without_credentials(result.log);
+  result.log = without_credentials_in(result.log);
   return result;
 }
 
 std::string Git::operator()(const Words& arguments) const {
   const CommandResult result = run(arguments);
   if (!result.succeeded) {
-    const std::string shown = without_credentials(fmt::to_string(fmt::join(arguments, " ")));
-    throw std::runtime_error(
-        fmt::format("git {} in {} {}: {}", shown, folder_.string(), result.ending, chomped(result.log)));
+    Words shown = arguments;
+    for (std::string& word : shown) word = without_credentials(word);
+    throw std::runtime_error(fmt::format("git {} in {} {}: {}", fmt::join(shown, " "), folder_.string(),
+                                         result.ending, chomped(result.log)));
   }
   return chomped(result.output);
 }

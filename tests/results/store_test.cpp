@@ -96,6 +96,10 @@ TEST_F(StoreTest, ViewListsMeasurementsAndCellsThatHaveNone) {
   EXPECT_EQ(count("measurements WHERE cell = 'b' AND status = 'out_of_memory' AND metric IS NULL"), 1);
 }
 
+TEST_F(StoreTest, DropsAPasswordWithASpace) {
+  EXPECT_EQ(store.begin_run({.repository = "https://ci:top secret@host/r"}).repository, "https://host/r");
+}
+
 TEST_F(StoreTest, DropsCredentialsFromTheRepository) {
   RunRecord run = night_run(1);
   run.repository = "https://bot:s3/cr@t@example.org/team/assay.git?token=s3";

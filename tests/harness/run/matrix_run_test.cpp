@@ -203,7 +203,8 @@ TEST_F(Running, CachesStayBounded) {
 
 TEST_F(Running, AFailedGitCommandShowsNoToken) {
   const auto set_remote = [&] {
-    Git(scratch / "absent")({"config", "remote.origin.url", "https://a:secret@host/r"});
+    Git(scratch /
+        "absent")({"config", "remote.origin.url", "https://a:secret@host/r", "https://a:top secret@host/r"});
   };
   EXPECT_THAT(set_remote, testing::ThrowsMessage<std::runtime_error>(testing::AllOf(
                               testing::HasSubstr("git config"), testing::Not(testing::HasSubstr("secret")))));
